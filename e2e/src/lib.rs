@@ -1,0 +1,1 @@
+//! A local fleet of real API servers for tests, benchmarks and the demo.

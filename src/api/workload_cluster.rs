@@ -1,0 +1,115 @@
+//! WorkloadCluster: the registry of the clusters that rota can reach.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::condition::Condition;
+
+/// How to reach a cluster, and what rota may do there.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "rota.dev",
+    version = "v1alpha1",
+    kind = "WorkloadCluster",
+    namespaced,
+    shortname = "wlc",
+    status = "WorkloadClusterStatus",
+    doc = "A cluster that rota lends machines to. It bears the cluster's name.",
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "In", type_ = "integer", json_path = ".status.machines.active"),
+    printcolumn(name = "Machines", type_ = "integer", json_path = ".status.machines.total"),
+    printcolumn(name = "Shard", type_ = "integer", json_path = ".status.shard"),
+    printcolumn(name = "Replica", type_ = "string", json_path = ".status.replica"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.serverVersion"),
+    printcolumn(name = "Fleet", type_ = "string", json_path = ".spec.fleet", priority = 1),
+    printcolumn(name = "Organization", type_ = "string", json_path = ".spec.organization", priority = 1),
+    printcolumn(name = "Banner", type_ = "string", json_path = ".spec.banner", priority = 1),
+    printcolumn(name = "Project", type_ = "string", json_path = ".spec.projectId", priority = 1),
+    printcolumn(name = "Type", type_ = "string", json_path = ".spec.type", priority = 1),
+    printcolumn(name = "Location", type_ = "string", json_path = ".spec.location", priority = 1),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    selectable = ".spec.fleet",
+    selectable = ".spec.organization",
+    selectable = ".spec.banner",
+    selectable = ".spec.projectId",
+    selectable = ".spec.type",
+    selectable = ".spec.location"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadClusterSpec {
+    /// The Secret, in this namespace, that holds the kubeconfig. The default is the cluster's name plus -kubeconfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub kube_config_secret: Option<String>,
+    /// The key in that Secret. The default is the first of value, value.yaml, kubeconfig, admin.conf and config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = r"^[-._a-zA-Z0-9]+$"))]
+    pub kube_config_secret_key: Option<String>,
+    /// Holds every machine where it is. Kill switches, reclaims, deletions and leaveTime still take machines out.
+    #[serde(default)]
+    pub paused: bool,
+    /// The most machines that may be in the cluster at once, terminating ones included. Absent, there is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_machines: Option<u32>,
+    /// How often what rota installed in the cluster is checked and repaired, as a Go duration. The default is 120s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<String>,
+    /// The fleet that the cluster belongs to. Selectors match it like a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<String>,
+    /// The organization that owns the cluster. Selectors match it like a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub organization: Option<String>,
+    /// The brand or business unit that the cluster serves. Selectors match it like a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub banner: Option<String>,
+    /// The project that the cluster is billed to. Selectors match it like a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    /// The sort of cluster. Selectors match it like a label.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Where the cluster runs. Selectors match it like a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+}
+
+/// The cluster as its shard sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadClusterStatus {
+    /// Ready says whether the cluster answers, and if not, why.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The shard that the cluster hashes to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<u16>,
+    /// The replica that holds that shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica: Option<String>,
+    /// The Kubernetes version that the cluster last reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_version: Option<String>,
+    /// The ScheduledMachines that belong to the cluster.
+    #[serde(default)]
+    pub machines: MachineCounts,
+}
+
+/// ScheduledMachines, counted by what they are doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MachineCounts {
+    /// All of them.
+    pub total: u32,
+    /// Those whose Machine exists and is to stay.
+    pub active: u32,
+    /// Those that are due in and wait for something.
+    pub pending: u32,
+    /// Those that are draining or being torn down.
+    pub leaving: u32,
+}

@@ -1,0 +1,1 @@
+//! Sets of time intervals. No Kubernetes and no clock.
