@@ -1,12 +1,19 @@
 //! The custom resource types, their validation, and the names of labels and annotations.
 
+mod address;
+pub mod calendar;
 pub mod condition;
+pub mod crds;
 pub mod hold;
 pub mod host;
 mod key;
 pub mod names;
+pub mod problem;
+pub mod schedule;
+pub mod scheduled_machine;
 pub mod status;
 pub mod taint;
+mod validate;
 pub mod workload_cluster;
 
 pub use key::{ClusterKey, ObjectKey};
