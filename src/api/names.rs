@@ -55,3 +55,17 @@ pub mod capi {
     pub const SKIP_VOLUME_WAIT: &str = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach";
     pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 }
+
+/// Names on the Leases through which replicas share the shards out.
+pub mod lease {
+    /// Label: `member` or `shard`.
+    pub const KIND: &str = "rota.dev/lease";
+    /// Annotation: on a member, how many writes it has sent; on a shard, the first of those that listed the shard.
+    pub const BEAT: &str = "rota.dev/beat";
+    /// Annotation on a member: the shards that it holds or is claiming.
+    pub const SHARDS: &str = "rota.dev/shards";
+    /// Annotation on a member: the shard count that it serves.
+    pub const COUNT: &str = "rota.dev/shard-count";
+    /// Annotation on a member: the shard count that it was started with.
+    pub const WANTED: &str = "rota.dev/wanted-shard-count";
+}
