@@ -17,6 +17,8 @@ mod record;
 mod roster;
 mod store;
 mod tenure;
+#[cfg(test)]
+mod tests;
 
 pub use elector::{Elector, ElectorError, Settings};
 pub use fence::{Fence, FenceService, Fenced};

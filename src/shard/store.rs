@@ -112,9 +112,8 @@ impl Store {
     }
 
     async fn list(&self) -> Result<String, Failure> {
-        let asked = Moment::now();
         let list = timeout(FENCE.into(), self.api.list(&ListParams::default())).await??;
-        self.emit(Event::Listed { asked, records: list.iter().filter_map(lease::decode).collect() });
+        self.emit(Event::Listed(list.iter().filter_map(lease::decode).collect()));
         Ok(list.metadata.resource_version.unwrap_or_default())
     }
 

@@ -12,8 +12,8 @@ pub(super) struct Membership {
     pub(super) identity: Identity,
     /// The latest state that the Lease is known to have been in.
     stored: Option<(Member, Version)>,
-    /// When the Lease was first known to exist.
-    joined_at: Option<Moment>,
+    /// The Lease has shown in a list or the watch.
+    watched: bool,
     /// The beat of the last write sent.
     beat: u64,
     due: Moment,
@@ -30,7 +30,7 @@ impl Membership {
         Self {
             identity,
             stored: None,
-            joined_at: None,
+            watched: false,
             beat: 0,
             due: never,
             open_until: never,
@@ -77,7 +77,7 @@ impl Membership {
         };
         // The watch may be ahead, with the same beat under someone else's edit.
         if self.stored.as_ref().is_none_or(|(stored, _)| member.beat > stored.beat) {
-            self.saw(now, member, version);
+            self.learn(member, version);
         }
         if now >= self.open_until {
             self.healthy_since = now;
@@ -85,16 +85,20 @@ impl Membership {
         self.open_until = self.open_until.max(sent + FENCE);
     }
 
-    pub(super) fn saw(&mut self, now: Moment, member: &Member, version: &Version) {
-        self.joined_at.get_or_insert(now);
+    pub(super) fn saw(&mut self, member: &Member, version: &Version) {
+        self.watched = true;
+        self.learn(member, version);
+    }
+
+    fn learn(&mut self, member: &Member, version: &Version) {
         self.lost |= member.void || self.stored.as_ref().is_some_and(|(_, stored)| stored.uid != version.uid);
         if self.stored.as_ref().is_none_or(|(stored, _)| member.beat >= stored.beat) {
             self.stored = Some((member.clone(), version.clone()));
         }
     }
 
-    /// A list that was asked for at `asked` lacks the Lease.
-    pub(super) fn missing(&mut self, asked: Moment) {
-        self.lost |= self.joined_at.is_some_and(|joined_at| joined_at <= asked);
+    /// The Lease is not in view. If it never was, the watch may be behind, unless renewals fail as well.
+    pub(super) fn missing(&mut self, now: Moment) {
+        self.lost |= self.watched || self.stored.is_some() && now >= self.open_until;
     }
 }

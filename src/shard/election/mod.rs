@@ -12,6 +12,8 @@
 
 mod membership;
 mod plan;
+#[cfg(test)]
+mod simulation;
 mod view;
 
 use std::collections::BTreeMap;
@@ -38,11 +40,8 @@ const WRITE_PATIENCE: Millis = Millis(1000);
 
 #[derive(Clone, Debug)]
 pub(super) enum Event {
-    /// All the Leases, as they were at some time after `asked`. Changes follow from that state, with none left out.
-    Listed {
-        asked: Moment,
-        records: Vec<(Record, Version)>,
-    },
+    /// All the Leases. Changes follow from that state, with none left out.
+    Listed(Vec<(Record, Version)>),
     Changed(Record, Version),
     Deleted(Name),
     /// A create or update succeeded.
@@ -166,22 +165,20 @@ impl Election {
 
     pub(super) fn observe(&mut self, now: Moment, event: Event) {
         match event {
-            Event::Listed { asked, records } => {
+            Event::Listed(records) => {
                 self.view.replace(now, records);
-                match self.view.member(&self.me.identity) {
-                    Some(seen) => self.me.saw(now, &seen.member, &seen.version),
-                    None => self.me.missing(asked),
+                if let Some(seen) = self.view.member(&self.me.identity) {
+                    self.me.saw(&seen.member, &seen.version);
                 }
             }
             Event::Changed(record, version) => {
                 if let Some(member) = self.own(&record) {
-                    self.me.saw(now, member, &version);
+                    self.me.saw(member, &version);
                 }
                 self.paused.remove(&record.name());
                 self.view.put(now, record, version);
             }
             Event::Deleted(name) => {
-                self.me.lost |= matches!(&name, Name::Member(identity) if *identity == self.me.identity);
                 self.paused.remove(&name);
                 self.view.remove(now, &name);
             }
@@ -210,6 +207,9 @@ impl Election {
     /// What to do now, and when to call again if no event comes first.
     pub(super) fn step(&mut self, now: Moment) -> (Vec<Action>, Option<Moment>) {
         let mut alarm = Alarm { now, next: None };
+        if self.view.member(&self.me.identity).is_none() {
+            self.me.missing(now);
+        }
         if self.me.lost || self.leaving {
             self.release(self.listed);
         }

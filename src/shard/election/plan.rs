@@ -11,7 +11,7 @@ use crate::shard::{
 /// How long a shard may wait for the member that it is meant for, before any other takes it.
 const VACANCY: Millis = Millis(2000);
 /// How long a member that stepped in keeps its surplus before it offers shards again.
-const STAND_IN: Millis = Millis(15_000);
+const STAND_IN: Millis = Millis(10_000);
 
 impl Election {
     /// Returns whether every shard is where it belongs.
