@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResourceExt, ResourceExt};
 
 use super::{
-    calendar::Calendar, host::Host, schedule::Schedule, scheduled_machine::ScheduledMachine,
+    calendar::Calendar, host::Host, rules, schedule::Schedule, scheduled_machine::ScheduledMachine,
     workload_cluster::WorkloadCluster,
 };
 
@@ -21,6 +21,9 @@ pub fn all() -> Vec<CustomResourceDefinition> {
     for crd in &mut crds {
         crd.labels_mut().extend(MOVE_LABELS.map(|label| (label.to_owned(), String::new())));
         crd.annotations_mut().insert(REVISION_ANNOTATION.to_owned(), REVISION.to_string());
+        for schema in crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut()) {
+            rules::constrain(&crd.spec.names.kind, schema);
+        }
     }
     crds
 }

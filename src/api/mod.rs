@@ -9,6 +9,7 @@ pub mod host;
 mod key;
 pub mod names;
 pub mod problem;
+mod rules;
 pub mod schedule;
 pub mod scheduled_machine;
 pub mod status;

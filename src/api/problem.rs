@@ -6,6 +6,8 @@ use jiff::SignedDuration;
 
 use crate::schedule::parse_duration;
 
+pub(super) const MAX_DURATION_TEXT: usize = 32;
+
 /// One thing wrong with an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -56,9 +58,15 @@ impl Problems {
 
 /// Reads a duration of no more than `hours`.
 pub fn duration_up_to(text: &str, hours: i64) -> Result<SignedDuration, String> {
-    let duration = parse_duration(no_longer_than(text, 32)?).map_err(|error| error.to_string())?;
+    let duration = parse_duration(no_longer_than(text, MAX_DURATION_TEXT)?).map_err(|error| error.to_string())?;
     let fits = duration <= SignedDuration::from_hours(hours);
     if fits { Ok(duration) } else { Err(format!("{text:?} is longer than the limit of {hours}h")) }
+}
+
+/// Reads a duration from one second to `hours`.
+pub fn period_up_to(text: &str, hours: i64) -> Result<SignedDuration, String> {
+    let period = duration_up_to(text, hours)?;
+    if period.as_secs() > 0 { Ok(period) } else { Err(format!("{text:?} is shorter than 1s")) }
 }
 
 pub fn no_longer_than(text: &str, limit: usize) -> Result<&str, String> {

@@ -1,6 +1,6 @@
 //! Schedule, the `schedule` field of a ScheduledMachine, and what both compile to.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, tz::TimeZone};
 use kube::CustomResource;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
     ObjectKey,
-    problem::{Problem, Problems, duration_up_to, no_longer_than, object_name},
+    problem::{Problem, Problems, duration_up_to, no_longer_than, object_name, period_up_to},
 };
 use crate::schedule::{Cron, Days, Hours, Margins, Rule, Timetable, zone};
 pub use crate::schedule::{Dates, Manual, Moment, Presence};
@@ -121,7 +121,7 @@ pub struct GateRef {
     pub name: String,
 }
 
-pub(super) fn utc() -> String {
+fn utc() -> String {
     "UTC".to_owned()
 }
 
@@ -162,7 +162,8 @@ impl ScheduleSpec {
 
     /// Compiles the fields found at the path `at`. The result is of use only if no problem was added.
     pub(super) fn compile_at(&self, at: &str, problems: &mut Problems) -> Timing {
-        let rules = self.rules(at, problems);
+        let zone = problems.take(format_args!("{at}.timezone"), zone::lookup(&self.timezone)).unwrap_or(TimeZone::UTC);
+        let rules = self.rules(at, &zone, problems);
         let exceptions = problems.at_most(format_args!("{at}.exceptions"), &self.exceptions, MAX_ENTRIES);
         for (i, exception) in exceptions.iter().enumerate() {
             problems.take(format_args!("{at}.exceptions[{i}].calendar"), object_name(&exception.calendar));
@@ -174,6 +175,7 @@ impl ScheduleSpec {
         Timing {
             opens: !rules.is_empty() || exceptions.iter().any(|exception| exception.active),
             timetable: Timetable::new(rules),
+            zone,
             exceptions: exceptions.to_vec(),
             lead: margin("leadTime", &self.lead_time),
             leave: margin("leaveTime", &self.leave_time),
@@ -181,8 +183,7 @@ impl ScheduleSpec {
         }
     }
 
-    fn rules(&self, at: &str, problems: &mut Problems) -> Vec<Rule> {
-        let zone = problems.take(format_args!("{at}.timezone"), zone::lookup(&self.timezone)).unwrap_or(TimeZone::UTC);
+    fn rules(&self, at: &str, zone: &TimeZone, problems: &mut Problems) -> Vec<Rule> {
         let (mut days, mut hours) = (Days::default(), Hours::default());
         let mut each = |field: &str, list: &[String], add: &mut dyn FnMut(&str) -> Result<(), _>| {
             for (i, text) in problems.at_most(format_args!("{at}.{field}"), list, MAX_ENTRIES).iter().enumerate() {
@@ -200,7 +201,8 @@ impl ScheduleSpec {
         let windows = problems.at_most(format_args!("{at}.windows"), &self.windows, MAX_ENTRIES);
         for (i, window) in windows.iter().enumerate() {
             let cron = problems.take(format_args!("{at}.windows[{i}].cron"), parse_short(&window.cron, str::parse));
-            let length = problems.take(format_args!("{at}.windows[{i}].duration"), window.length());
+            let length = period_up_to(&window.duration, MAX_WINDOW_HOURS);
+            let length = problems.take(format_args!("{at}.windows[{i}].duration"), length);
             rules.extend(cron.zip(length).map(|(cron, length)| Rule::windows(zone.clone(), cron, length)));
         }
         rules
@@ -211,19 +213,13 @@ fn parse_short<T, E: ToString>(text: &str, parse: impl FnOnce(&str) -> Result<T,
     parse(no_longer_than(text, MAX_TEXT)?).map_err(|error| error.to_string())
 }
 
-impl Window {
-    fn length(&self) -> Result<SignedDuration, Cow<'static, str>> {
-        let length = duration_up_to(&self.duration, MAX_WINDOW_HOURS)?;
-        if length.as_secs() > 0 { Ok(length) } else { Err("a window must last at least 1s".into()) }
-    }
-}
-
 /// A valid schedule, ready to be combined with its calendars for any machine.
 #[derive(Clone, Debug)]
 pub struct Timing {
     timetable: Timetable,
     /// Whether any field gives open time.
     opens: bool,
+    zone: TimeZone,
     exceptions: Vec<Exception>,
     lead: SignedDuration,
     leave: SignedDuration,
@@ -238,6 +234,10 @@ impl Timing {
     /// The names of the Calendars that it needs.
     pub fn calendars(&self) -> impl Iterator<Item = &str> {
         self.exceptions.iter().map(|exception| exception.calendar.as_str())
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
     }
 
     /// Whether any field gives open time. If none does, only a gate or an override brings a machine in.

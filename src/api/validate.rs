@@ -8,10 +8,13 @@ use super::{
     condition::whole_seconds,
     host::GroupKind,
     names::{self, capi},
-    problem::{Problem, Problems, duration_up_to, label_value, no_longer_than, object_name, qualified_name},
+    problem::{
+        Problem, Problems, duration_up_to, label_value, no_longer_than, object_name, period_up_to, qualified_name,
+    },
     schedule::{MachineSchedule, Manual, ScheduleSpec, Timing},
     scheduled_machine::{MAX_TIMEOUT_HOURS, Override, ScheduledMachineSpec, Template},
     taint::Taint,
+    workload_cluster::WorkloadClusterSpec,
 };
 
 /// The longest name of a machine or cluster, since both become label values.
@@ -114,10 +117,26 @@ impl ScheduledMachineSpec {
     }
 }
 
+impl WorkloadClusterSpec {
+    pub fn validate(&self) -> Result<(), Vec<Problem>> {
+        let mut problems = Problems::default();
+        problems.take("spec.kubeConfigSecret", self.kube_config_secret.as_deref().map_or(Ok(()), object_name));
+        problems.take("spec.kubeConfigSecretKey", self.kube_config_secret_key.as_deref().map_or(Ok(()), secret_key));
+        if let Some(interval) = &self.interval {
+            problems.take("spec.interval", period_up_to(interval, MAX_TIMEOUT_HOURS));
+        }
+        problems.finish(())
+    }
+}
+
 impl Override {
     pub fn manual(&self) -> Result<Manual, String> {
-        let until = self.until.parse::<Timestamp>().map(whole_seconds);
-        let until = until.map_err(|_| format!("{:?} is not a time such as 2027-01-09T18:00:00Z", self.until))?;
+        // The parser also knows shorter forms of ISO 8601, which the API server refuses.
+        let text = self.until.as_bytes();
+        let rfc_3339 = matches!(text.get(10..17), Some([b'T' | b't', _, _, b':', _, _, b':']))
+            && matches!(text, [.., b'Z' | b'z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+        let until = self.until.parse::<Timestamp>().ok().filter(|_| rfc_3339).map(whole_seconds);
+        let until = until.ok_or_else(|| format!("{:?} is not a time such as 2027-01-09T18:00:00Z", self.until))?;
         Ok(Manual { active: self.active, until })
     }
 }

@@ -27,7 +27,7 @@ pub struct Days(u8);
 impl Days {
     /// Adds days and ranges of days, separated by commas. A range may wrap past Sunday.
     pub fn add(&mut self, text: &str) -> Result<(), GridError> {
-        for item in text.split(',').map(str::trim) {
+        for item in items(text) {
             let day = |name: &str| {
                 let name = name.to_ascii_lowercase();
                 let index = DAY_NAMES.iter().position(|full| name.len() >= 3 && full.starts_with(&name));
@@ -64,7 +64,7 @@ pub struct Hours(pub(super) Vec<Span>);
 impl Hours {
     /// Adds hours and ranges, separated by commas. `9-17` includes the whole of hour 17, and `09:00-17:00` none of it.
     pub fn add(&mut self, text: &str) -> Result<(), GridError> {
-        for item in text.split(',').map(str::trim) {
+        for item in items(text) {
             let (start, end) = range(item)?;
             if start < end {
                 self.0.push(Span::new(start, end));
@@ -93,6 +93,10 @@ fn range(item: &str) -> Result<(i64, i64), GridError> {
             range => Ok(range),
         },
     }
+}
+
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.strip_suffix(',').unwrap_or(text).split(',').map(str::trim)
 }
 
 /// Splits a range at its hyphen, or at the dash that a word processor made of it.

@@ -62,6 +62,11 @@ impl Presence {
         Self { timetable, lead: lead.as_secs(), leave: leave.as_secs(), offset: offset.as_secs() }
     }
 
+    /// The same stays without this machine's offset, which is what the machines of one spread have in common.
+    pub fn unspread(&self) -> Self {
+        Self { offset: 0, ..self.clone() }
+    }
+
     pub fn at(&self, now: Timestamp, manual: Option<Manual>) -> Moment {
         let now = now.as_second();
         let in_force = manual.filter(|manual| manual.until.as_second() > now);
