@@ -34,7 +34,7 @@ impl World {
         };
         let span = self.rng.random_range(1..9000);
         let until = self.now + span;
-        match self.rng.random_range(0..16) {
+        match self.rng.random_range(0..20) {
             0 => self.replicas[victim].running = false,
             1 => self.stop(victim),
             2 => self.pause(victim, span),
@@ -63,12 +63,39 @@ impl World {
                 self.stop(victim);
                 self.start(wanted);
             }
+            14 | 15 => self.roll_out(wanted),
+            16 | 17 => self.scramble(wanted),
             _ => {
                 let newcomer = self.start(wanted);
                 if self.rng.random() {
                     self.replicas[newcomer].weather = self.bad_weather(until);
                 }
             }
+        }
+    }
+
+    /// Replaces the replicas that want another count, and has one of the rest hear of it late.
+    fn roll_out(&mut self, wanted: ShardCount) {
+        let old: Vec<_> = self.serving().into_iter().filter(|&index| self.replicas[index].wanted != wanted).collect();
+        let new = [self.start(wanted), self.start(wanted)];
+        let wait = self.one_of(&[100, 6500]);
+        self.run_for(wait);
+        let late = self.one_of(&new);
+        self.replicas[late].watch_clear_at = self.replicas[late].watch_clear_at.max(self.now + 3000);
+        old.into_iter().for_each(|index| self.stop(index));
+    }
+
+    /// Has slow replicas compete for shards whose Leases keep vanishing, so that compare-and-swap alone cannot decide.
+    fn scramble(&mut self, wanted: ShardCount) {
+        self.start(wanted);
+        let weather = Weather { until: self.now + 10_000, loss: 0, delayed: 30, delay: self.one_of(&[300, 1500]) };
+        self.replicas.iter_mut().for_each(|replica| replica.weather = weather);
+        let victim = self.one_of(&self.serving());
+        self.pause(victim, 7000);
+        self.run_for(6000);
+        for _ in 0..12 {
+            self.delete_some(|name| matches!(name, Name::Shard(_)));
+            self.run_for(300);
         }
     }
 

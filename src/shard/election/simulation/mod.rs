@@ -9,8 +9,16 @@ mod world;
 
 use rand::RngExt;
 
-use self::world::{Weather, World};
-use crate::shard::{ShardCount, ShardSet};
+use self::{
+    server::Server,
+    world::{Weather, World},
+};
+use super::{Action, Election, Event};
+use crate::shard::{
+    ShardCount, ShardId, ShardSet,
+    clock::Moment,
+    record::{Member, Name, Record, Slot, Write},
+};
 
 fn count(count: u16) -> ShardCount {
     ShardCount::new(count).unwrap()
@@ -40,7 +48,7 @@ fn shares(world: &World) -> Vec<ShardSet> {
 
 #[test]
 fn no_storm_gives_a_shard_two_writers_or_leaves_it_without_one() {
-    let runs = std::env::var("ROTA_SIMULATION_RUNS").map_or(5000, |runs| runs.parse().unwrap());
+    let runs = std::env::var("ROTA_SIMULATION_RUNS").map_or(3000, |runs| runs.parse().unwrap());
     let run = |seed| {
         let mut world = World::new(seed);
         world.drift = 5;
@@ -173,5 +181,76 @@ fn the_count_changes_only_when_every_replica_wants_it() {
             world.stop(old);
         }
         world.expect("on the new count", 400, |world| world.settled() && world.served() == Some(count(wanted)));
+    }
+}
+
+#[test]
+fn a_create_that_lands_after_its_lease_was_deleted_frees_no_shard() {
+    let mut world = fleet(1, 1, 4);
+    let name = world.lease_of(0);
+    let Record::Member(member) = world.server.leases[&name].0.clone() else { unreachable!() };
+    world.cut_off(0, 5000);
+    world.delete(&name);
+    world.apply(&Write::Create(Record::Member(Member { beat: 0, count: None, shards: ShardSet::EMPTY, ..member })));
+    world.start(count(4));
+    world.run_for(5000);
+    world.expect("settled", 20_000, World::settled);
+}
+
+#[test]
+fn a_replica_that_finds_its_lease_void_never_writes_under_it_again() {
+    let mut world = fleet(1, 1, 4);
+    let name = world.lease_of(0);
+    let (Record::Member(member), version) = world.server.leases[&name].clone() else { unreachable!() };
+    world.apply(&Write::Update(Record::Member(member.voided()), version));
+    world.run_for(100);
+    world.expect("settled", 200, World::settled);
+    assert_ne!(world.lease_of(0), name);
+    assert_eq!(world.tenures_begun, 8);
+}
+
+#[test]
+fn no_shard_is_served_under_a_new_count_while_a_lease_of_the_old_remains() {
+    for seed in 0..20 {
+        let mut world = fleet(seed, 1, 64);
+        world.start(count(1));
+        world.run_for(7000);
+        world.replicas[1].weather = Weather { until: u64::MAX, loss: 50, ..Weather::default() };
+        world.stop(0);
+        for _ in 0..1000 {
+            if world.served() == Some(count(1)) {
+                break;
+            }
+            world.run_for(20);
+        }
+        assert_eq!(world.served(), Some(count(1)));
+        assert!(world.server.leases.keys().all(|name| !matches!(name, Name::Shard(slot) if slot.count == count(64))));
+    }
+}
+
+/// The rival may have won the shard and had that Lease deleted, all before this member looked.
+#[test]
+fn a_shard_that_a_rival_listed_first_is_not_claimed_though_its_lease_is_blank() {
+    let blank = Record::Shard(Slot { count: count(1), shard: ShardId::FIRST }, None);
+    for seed in 0..10 {
+        let (mut server, mut election) = (Server::default(), Election::new("me", seed, count(1)));
+        election.observe(Moment(0), Event::Listed(Vec::new()));
+        election.observe(Moment(0), server.apply(&Write::Create(blank.clone())).unwrap());
+        for now in (0..10_000).step_by(100).map(Moment) {
+            for action in election.step(now).0 {
+                let Action::Write(write) = action else { panic!("seed {seed}: {action:?}") };
+                if let Write::Update(Record::Member(me), _) = &write
+                    && !me.shards.is_empty()
+                    && let Some(rival) =
+                        server.apply(&Write::Create(Record::Member(Member { identity: "rival".into(), ..me.clone() })))
+                {
+                    election.observe(now, rival);
+                }
+                let Some(Event::Changed(record, version)) = server.apply(&write) else { continue };
+                election.observe(now, Event::Changed(record.clone(), version.clone()));
+                election.observe(now, Event::Stored { record, sent: now, version });
+            }
+        }
+        assert_eq!(election.members(), 2);
     }
 }

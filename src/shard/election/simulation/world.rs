@@ -240,7 +240,7 @@ impl World {
         self.now < weather.until && self.roll(100) < weather.loss.into()
     }
 
-    fn apply(&mut self, write: &Write) -> Option<Event> {
+    pub(super) fn apply(&mut self, write: &Write) -> Option<Event> {
         let change = self.server.apply(write)?;
         for index in 0..self.replicas.len() {
             if self.replicas[index].running && self.replicas[index].watching {
@@ -282,7 +282,12 @@ impl World {
             Happening::Wake if self.now != replica.wake && self.now != replica.paused_until => return,
             Happening::Wake => {}
         }
-        if replica.running && self.now >= replica.paused_until {
+        // Changes that arrive together are read together.
+        let more = |(&key, next): (&u64, &(usize, Happening))| {
+            key >> 32 == self.now
+                && matches!(*next, (to, Happening::Watched(watch, _)) if to == index && watch == replica.watch)
+        };
+        if replica.running && self.now >= replica.paused_until && !self.agenda.first_key_value().is_some_and(more) {
             // A process that thaws may act before it has read what came meanwhile.
             if self.now == replica.paused_until && self.roll(2) == 0 {
                 self.step(index);
