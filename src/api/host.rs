@@ -67,6 +67,16 @@ impl GroupKind {
     }
 }
 
+impl std::str::FromStr for GroupKind {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.split_once('.')
+            .map(|(kind, group)| Self::new(group, kind))
+            .ok_or("write Kind.group, such as Gate.example.com")
+    }
+}
+
 impl std::fmt::Display for GroupKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}.{}", self.kind, self.group)

@@ -1,0 +1,200 @@
+//! ScheduledMachines with the Schedules and Calendars that they use, from files or from a cluster.
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::Timestamp;
+use kube::{ResourceExt, api::ListParams};
+
+use super::{
+    connect::{self, Kind, Selection, Server},
+    manifest::{Finding, Manifests, Origin, Sourced},
+};
+use crate::{
+    api::{
+        ObjectKey,
+        calendar::{Calendar, Dates},
+        hold::Hold,
+        host::GroupKind,
+        names,
+        problem::Problem,
+        schedule::{Manual, MissingCalendar, Presence, Schedule, Timing},
+        scheduled_machine::{Allowed, ReclaimHold, ScheduledMachine, ScheduledMachineSpec},
+    },
+    schedule::Interval,
+};
+
+type Compiled<T> = HashMap<ObjectKey, Sourced<Result<Arc<T>, Vec<Problem>>>>;
+
+pub(super) struct Catalog {
+    pub machines: Vec<Sourced<ScheduledMachine>>,
+    pub schedules: Compiled<Timing>,
+    pub calendars: Compiled<Dates>,
+}
+
+/// Why a machine has no timetable.
+pub(super) enum Unusable {
+    Invalid(Vec<Problem>),
+    /// A Schedule or Calendar is missing or invalid.
+    Needs {
+        kind: &'static str,
+        key: ObjectKey,
+    },
+}
+
+impl Unusable {
+    pub(super) fn problems(self) -> Vec<Problem> {
+        match self {
+            Self::Invalid(problems) => problems,
+            Self::Needs { kind, key } => {
+                vec![Problem::new("spec.schedule", format_args!("{kind} {key} is missing or invalid"))]
+            }
+        }
+    }
+}
+
+/// A machine whose timetable is known.
+pub(super) struct Planned<'a> {
+    pub machine: &'a Sourced<ScheduledMachine>,
+    pub timing: Arc<Timing>,
+    pub presence: Presence,
+    manual: Option<Manual>,
+}
+
+impl Catalog {
+    pub(super) fn from_files(manifests: &mut Manifests) -> Self {
+        Self::new(manifests.take(), manifests.take(), manifests.take())
+    }
+
+    pub(super) async fn from_server(server: &Server, selection: &Selection) -> anyhow::Result<Self> {
+        async fn list<K: Kind>(server: &Server, scope: Option<&str>, needed: bool) -> anyhow::Result<Vec<Sourced<K>>> {
+            Ok(if needed { live(server.list(scope, ListParams::default()).await?) } else { Vec::new() })
+        }
+        let scope = server.scope(selection);
+        let machines = live(server.machines(selection).await?);
+        let shared = machines.iter().any(|machine| machine.object.spec.schedule.reference.is_some());
+        let dated = shared || machines.iter().any(|machine| !machine.object.spec.schedule.times.exceptions.is_empty());
+        let (schedules, calendars) = tokio::try_join!(list(server, scope, shared), list(server, scope, dated))?;
+        Ok(Self::new(machines, schedules, calendars))
+    }
+
+    fn new(
+        machines: Vec<Sourced<ScheduledMachine>>,
+        schedules: Vec<Sourced<Schedule>>,
+        calendars: Vec<Sourced<Calendar>>,
+    ) -> Self {
+        fn compile<K, T>(objects: Vec<Sourced<K>>, step: impl Fn(&K) -> Result<T, Vec<Problem>>) -> Compiled<T> {
+            let compiled = objects.into_iter().map(|Sourced { origin, key, object }| {
+                (key.clone(), Sourced { origin, key, object: step(&object).map(Arc::new) })
+            });
+            compiled.collect()
+        }
+        Self {
+            machines,
+            schedules: compile(schedules, |schedule| schedule.spec.compile()),
+            calendars: compile(calendars, |calendar| calendar.spec.compile()),
+        }
+    }
+
+    /// What is wrong with the Schedules and Calendars themselves.
+    pub(super) fn findings(&self) -> impl Iterator<Item = Finding> {
+        fn of<T>(compiled: &Compiled<T>) -> impl Iterator<Item = Finding> {
+            compiled.values().flat_map(|one| {
+                one.object.as_ref().err().into_iter().flatten().map(|problem| one.origin.found(problem.clone()))
+            })
+        }
+        of(&self.schedules).chain(of(&self.calendars))
+    }
+
+    pub(super) fn plan<'a>(
+        &self,
+        machine: &'a Sourced<ScheduledMachine>,
+        allowed: &Allowed,
+    ) -> Result<Planned<'a>, Unusable> {
+        fn find<T>(compiled: &Compiled<T>, key: &ObjectKey) -> Option<Arc<T>> {
+            compiled.get(key)?.object.as_ref().ok().cloned()
+        }
+        let (key, spec) = (&machine.key, &machine.object.spec);
+        let valid = spec.validate(&key.name, allowed).map_err(Unusable::Invalid)?;
+        let timing = valid.timing.map(Ok).unwrap_or_else(|| {
+            let key = key.sibling(spec.schedule.reference.as_ref().map_or("", |shared| &shared.name));
+            find(&self.schedules, &key).ok_or(Unusable::Needs { kind: "Schedule", key })
+        })?;
+        let presence = timing
+            .resolve(key, spec.schedule.gate_ref.is_some(), |name| find(&self.calendars, &key.sibling(name)))
+            .map_err(|MissingCalendar(name)| Unusable::Needs { kind: "Calendar", key: key.sibling(&name) })?;
+        Ok(Planned { machine, timing, presence, manual: valid.override_ })
+    }
+}
+
+fn live<K: Kind>(objects: Vec<K>) -> Vec<Sourced<K>> {
+    let sourced = objects.into_iter().map(|object| {
+        let key = connect::key(&object);
+        Sourced { origin: Origin { place: None, object: Some((K::kind(&()).into_owned(), key.clone())) }, key, object }
+    });
+    sourced.collect()
+}
+
+/// Allows whatever the spec names, for a command that cannot know the manager's flags and need not.
+pub(super) fn allowing(spec: &ScheduledMachineSpec) -> Allowed {
+    let gate = spec.schedule.gate_ref.iter().map(|gate| GroupKind::of(&gate.api_version, &gate.kind));
+    Allowed {
+        provider_groups: [&spec.bootstrap_spec, &spec.infrastructure_spec].map(|of| of.group_kind().group).into(),
+        gate_groups: Vec::new(),
+        gate_kinds: gate.collect(),
+    }
+}
+
+/// The record of a reclaim, if the machine has one.
+pub(super) fn hold(machine: &ScheduledMachine) -> Option<Hold> {
+    serde_json::from_str(machine.annotations().get(names::HOLD)?).ok()
+}
+
+/// What keeps a machine out until someone acts, whatever its timetable or override say.
+pub(super) fn kept_out_by(machine: &ScheduledMachine) -> Option<&'static str> {
+    let until_resumed = machine.spec.reclaim_hold == ReclaimHold::UntilResumed;
+    let causes = [
+        (machine.spec.kill_switch, "kill switch"),
+        (until_resumed && hold(machine).is_some_and(|hold| hold.until.is_none()), "reclaimed until resumed"),
+        (machine.metadata.deletion_timestamp.is_some(), "being deleted"),
+        (!machine.spec.schedule.enabled, "disabled"),
+    ];
+    causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
+}
+
+impl Planned<'_> {
+    /// When the machine will be in, supposing that its gate, if it has one, is open.
+    pub(super) fn windows(&self, range: Interval) -> Vec<Interval> {
+        self.windows_of(&self.presence, range)
+    }
+
+    /// The same without the machine's own offset.
+    pub(super) fn unspread_windows(&self, range: Interval) -> Vec<Interval> {
+        self.windows_of(&self.presence.unspread(), range)
+    }
+
+    fn windows_of(&self, presence: &Presence, range: Interval) -> Vec<Interval> {
+        if kept_out_by(&self.machine.object).is_some() {
+            return Vec::new();
+        }
+        let released = hold(&self.machine.object).map_or(Timestamp::MIN, |hold| {
+            hold.until.or_else(|| presence.at(hold.at, None).next_open).unwrap_or(Timestamp::MAX)
+        });
+        if released >= range.end {
+            return Vec::new();
+        }
+        presence.windows(range.start.max(released), range.end, self.manual)
+    }
+
+    /// What has a say besides the timetable.
+    pub(super) fn remark(&self, range: Interval) -> Option<String> {
+        let machine = &self.machine.object;
+        let manual = self.manual.filter(|manual| manual.until > range.start);
+        let by_hand = kept_out_by(machine)
+            .or(hold(machine).map(|_| "reclaimed"))
+            .or(manual.map(|manual| if manual.active { "woken by hand" } else { "put to sleep by hand" }));
+        let gate = || {
+            machine.spec.schedule.gate_ref.as_ref().map(|gate| format!("while {} {} is active", gate.kind, gate.name))
+        };
+        by_hand.map(str::to_owned).or_else(gate)
+    }
+}
