@@ -1,0 +1,69 @@
+# docs/development.md describes these targets.
+
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+TOOLS := $(CURDIR)/.tools
+PLATFORM := $(shell uname -s | tr A-Z a-z)-$(shell uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+
+# Tools. To add one, pin it here as NAME_CONDA, and as NAME_URL (a .tar.gz), NAME_DEPTH (its leading folders) and
+# NAME_SUM_<platform>. Then depend on $(TOOLS)/NAME/bin.
+kubernetes_CONDA := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+kubernetes_URL := https://github.com/kubernetes-sigs/controller-tools/releases/download/envtest-v1.34.1/envtest-v1.34.1-$(PLATFORM).tar.gz
+kubernetes_DEPTH := 2
+kubernetes_SUM_linux-amd64 := c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd477c202546d778c0f74efe15750ec38f57d8de26ba17cd62f404446cdd3c975399a5d4589de35cdd
+kubernetes_SUM_linux-arm64 := bf13d2456183e66d084e28e1c9eed6a408fb77a06d8d1fd0461a7d9bc0c90b63d29ea67870b28f80d1f992acb026007d6f43987753c859c81d6a78bc1ca2c903
+kubernetes_SUM_darwin-amd64 := d9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0
+kubernetes_SUM_darwin-arm64 := 43d7c10b74100d20044df7c73be03e26f8243a9cb7c1d3035e581ee7bb0c7ffcaf759b9e182186b5bb2f47d1608835414ca443181a02d9ecb6c9cf04b43e3809
+
+export KUBEBUILDER_ASSETS := $(or $(KUBEBUILDER_ASSETS),$(TOOLS)/kubernetes/bin)
+
+# The end-to-end tests mostly wait, so more of them run at once than there are cores.
+THREADS ?= 6
+# The envtest bundle has no kube-controller-manager.
+WITHOUT_GC = $(if $(wildcard $(KUBEBUILDER_ASSETS)/kube-controller-manager),,$(warning \
+	no kube-controller-manager in $(KUBEBUILDER_ASSETS): leaving out the tests marked needs_gc)--skip needs_gc)
+
+.NOTPARALLEL:
+.PHONY: build test lint generate check-generated unit e2e fleet demo bench tools
+
+build:
+	$(CARGO) build --workspace --locked
+
+test: lint check-generated unit e2e
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+
+generate: build
+	$(TARGET)/debug/rota crds --dir crds
+
+check-generated: build
+	rm -rf $(TARGET)/generated && mkdir -p $(TARGET)/generated/crds
+	$(TARGET)/debug/rota crds --dir $(TARGET)/generated/crds
+	diff -ru crds $(TARGET)/generated/crds || { echo 'crds/ is out of date: run make generate'; exit 1; }
+
+unit:
+	$(CARGO) test --workspace --locked --lib $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
+
+e2e: build tools
+	$(CARGO) test --workspace --locked --test fleet -- --test-threads $(THREADS) $(WITHOUT_GC) $(T)
+
+fleet: build tools
+	@$(TARGET)/debug/local-fleet serve
+
+tools: $(KUBEBUILDER_ASSETS)
+
+$(TOOLS)/%/bin:
+	rm -rf $(@D)
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --prefix $(@D) --override-channels --channel conda-forge $($*_CONDA) \
+		|| { rm -rf $(@D); exit 1; }
+else
+	$(if $($*_SUM_$(PLATFORM)),,$(error no build of $* is pinned for $(PLATFORM); install micromamba))
+	mkdir -p $(@D)/unpacked
+	curl --fail --silent --show-error --location --output $(@D)/archive $($*_URL)
+	echo '$($*_SUM_$(PLATFORM))  $(@D)/archive' | shasum --check
+	tar -xzf $(@D)/archive -C $(@D)/unpacked --strip-components $($*_DEPTH)
+	rm $(@D)/archive && mv $(@D)/unpacked $@
+endif

@@ -1,0 +1,30 @@
+//! Runs the local fleet until Ctrl-C.
+
+use clap::Parser;
+use futures::future::join_all;
+use rota_e2e::fleet::Member;
+
+/// Runs real API servers on loopback until Ctrl-C, and leaves nothing behind.
+#[derive(Parser)]
+enum Command {
+    /// Prints the variables that make tests use these servers, so that they need not start their own.
+    Serve,
+}
+
+#[tokio::main]
+async fn main() {
+    match Command::parse() {
+        Command::Serve => serve().await,
+    }
+}
+
+async fn serve() {
+    for (member, server) in Member::ALL.into_iter().zip(join_all(Member::ALL.map(Member::server)).await) {
+        println!("export {}={}", member.variable(), server.kubeconfig_file().display());
+        if let Some(log) = &server.audit_log {
+            println!("export {}_AUDIT={}", member.variable(), log.display());
+        }
+    }
+    eprintln!("The fleet is up. Ctrl-C removes it.");
+    std::future::pending().await
+}

@@ -1,0 +1,3 @@
+//! rota's end-to-end tests: one program, so that all share one fleet. docs/development.md says how to add one.
+
+mod stand_in;
