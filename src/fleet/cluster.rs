@@ -1,0 +1,87 @@
+//! One cluster of a shard that this replica holds, and the task that looks after it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{FleetNotice, Link, Object, Registered, SecretName, Shared, link::Target};
+use crate::{
+    api::{ClusterKey, workload_cluster::MachineCounts},
+    shard::Tenure,
+};
+
+/// What the ScheduledMachines of a cluster ask of the fleet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Needs {
+    pub machines: MachineCounts,
+    /// The Secret to use if the cluster has no WorkloadCluster yet.
+    pub secret: Option<SecretName>,
+}
+
+pub struct Cluster {
+    pub(super) key: ClusterKey,
+    pub(super) tenure: Tenure,
+    /// The management cluster, fenced by this cluster's shard.
+    pub(super) management: kube::Client,
+    pub(super) shared: Arc<Shared>,
+    /// Tells the task that one of its inputs may have changed.
+    pub(super) pokes: watch::Sender<()>,
+    pub(super) link: Mutex<Link>,
+}
+
+impl Cluster {
+    pub fn link(&self) -> Link {
+        self.link.lock().clone()
+    }
+
+    /// The Secret in use: the WorkloadCluster's, else the one that its machines name, else one that offers itself.
+    pub fn secret(&self) -> SecretName {
+        let usual = || format!("{}-kubeconfig", self.key.name());
+        match self.record() {
+            Some(record) => SecretName {
+                name: record.spec.kube_config_secret.clone().unwrap_or_else(usual),
+                key: record.spec.kube_config_secret_key.clone(),
+            },
+            None => self.needs().secret.unwrap_or_else(|| SecretName {
+                name: self.shared.offering(&self.key).unwrap_or_else(usual),
+                key: None,
+            }),
+        }
+    }
+
+    pub(super) async fn run(self: Arc<Self>) {
+        tokio::select! {
+            never = self.stay_connected() => match never {},
+            never = self.stay_registered() => match never {},
+        }
+    }
+
+    pub(super) fn record(&self) -> Option<Arc<Object<Registered>>> {
+        self.shared.records.get(&self.key.0)
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        self.shared.needs.get(&self.key).map(|needs| needs.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn target(&self) -> Target {
+        let secret = self.secret();
+        let secret_version = self.shared.secrets.get(&self.key.0.sibling(&secret.name)).map(|secret| secret.version);
+        Target { secret, secret_version, nodes: self.needs().machines.total > 0 }
+    }
+
+    pub(super) fn set_link(&self, link: Link) {
+        let before = std::mem::replace(&mut *self.link.lock(), link.clone());
+        match (&before, &link) {
+            (Link::Down(before), Link::Down(outage)) if before == outage => return,
+            (_, Link::Down(outage)) => {
+                tracing::warn!(cluster = %self.key, reason = %outage.reason, cause = outage.message, "cluster is down");
+            }
+            (Link::Up(_), _) => {}
+            _ => tracing::info!(cluster = %self.key, "cluster is connected"),
+        }
+        self.pokes.send_replace(());
+        self.shared.listeners.tell(&FleetNotice::Cluster(self.key.clone()));
+    }
+}

@@ -1,0 +1,121 @@
+//! Requests for the objects of one kind.
+//!
+//! A write can land after its sender has lost the shard, so each carries what makes that harmless: an update the
+//! resourceVersion, a delete the UID, a create a fixed name.
+
+use kube::{
+    Resource,
+    api::{ApiResource, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
+    core::Request,
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Object, RequestError, Wire};
+use crate::api::names;
+
+/// The objects of one kind in one namespace.
+pub struct Objects {
+    client: kube::Client,
+    requests: Request,
+}
+
+impl Objects {
+    /// An empty `namespace` is for a cluster-scoped kind.
+    pub fn new(client: &kube::Client, resource: &ApiResource, namespace: &str) -> Self {
+        let path = Wire::url_path(resource, Some(namespace).filter(|namespace| !namespace.is_empty()));
+        Self { client: client.clone(), requests: Request::new(path) }
+    }
+
+    pub fn of<K: Resource<DynamicType = ()>>(client: &kube::Client, namespace: &str) -> Self {
+        Self::new(client, &ApiResource::erase::<K>(&()), namespace)
+    }
+
+    /// A live read.
+    pub async fn get(&self, name: &str) -> Result<Option<Wire>, RequestError> {
+        absent_is_none(self.send(self.requests.get(name, &GetParams::default())?).await)
+    }
+
+    pub async fn create(&self, object: &impl Serialize) -> Result<Wire, RequestError> {
+        self.send(self.requests.create(&post(), serde_json::to_vec(object)?)?).await
+    }
+
+    /// Applies a JSON merge patch, if the object is still as `seen`.
+    pub async fn patch<T>(&self, seen: &Object<T>, mut patch: Value) -> Result<Wire, RequestError> {
+        patch["metadata"]["resourceVersion"] = seen.version.to_string().into();
+        self.send(self.requests.patch(&seen.key.name, &patching(), &Patch::Merge(patch))?).await
+    }
+
+    /// Replaces the whole status, if the object is still as `seen`.
+    pub async fn set_status<T>(&self, seen: &Object<T>, status: &impl Serialize) -> Result<Wire, RequestError> {
+        let operations = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let mut request =
+            self.requests.patch_subresource("status", &seen.key.name, &patching(), &Patch::Merge(operations))?;
+        let json_patch = http::HeaderValue::from_static("application/json-patch+json");
+        request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
+        self.send(request).await
+    }
+
+    /// Deletes the object that was `seen`, and no successor of the same name. Returns it if it lingers.
+    pub async fn delete<T>(&self, seen: &Object<T>, how: Deletion) -> Result<Option<Wire>, RequestError> {
+        let params = DeleteParams {
+            grace_period_seconds: if let Deletion::Grace(seconds) = how { Some(seconds) } else { None },
+            preconditions: Some(Preconditions {
+                uid: Some(seen.uid.to_string()),
+                resource_version: (how == Deletion::IfUnchanged).then(|| seen.version.to_string()),
+            }),
+            ..DeleteParams::default()
+        };
+        let reply = absent_is_none(self.send(self.requests.delete(&seen.key.name, &params)?).await)?;
+        Ok(reply.filter(|object| object.metadata.deletion_timestamp.is_some()))
+    }
+
+    /// Evicts the pod that was `seen`, and no successor of the same name.
+    pub async fn evict<T>(&self, seen: &Object<T>) -> Result<(), RequestError> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": seen.key.name, "namespace": seen.key.namespace},
+            "deleteOptions": {"preconditions": {"uid": seen.uid}},
+        });
+        let body = serde_json::to_vec(&eviction)?;
+        self.send(self.requests.create_subresource("eviction", &seen.key.name, &post(), body)?).await.map(drop)
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Wire, RequestError> {
+        Ok(serde_json::from_str(&self.client.request_text(request).await?)?)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    Plain,
+    /// Only if nobody has written to the object since it was seen.
+    IfUnchanged,
+    /// With this many seconds to stop.
+    Grace(u32),
+}
+
+fn absent_is_none(reply: Result<Wire, RequestError>) -> Result<Option<Wire>, RequestError> {
+    match reply {
+        Err(RequestError::NotFound) => Ok(None),
+        reply => reply.map(Some),
+    }
+}
+
+fn post() -> PostParams {
+    PostParams { field_manager: Some(names::MANAGER.into()), ..PostParams::default() }
+}
+
+fn patching() -> PatchParams {
+    PatchParams { field_manager: Some(names::MANAGER.into()), ..PatchParams::default() }
+}
+
+/// The list `finalizers` with `name` present or absent, and all others as they are.
+pub fn with_finalizer<'a>(finalizers: &'a [String], name: &'a str, present: bool) -> Vec<&'a str> {
+    let others = finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != name);
+    others.chain(present.then_some(name)).collect()
+}
