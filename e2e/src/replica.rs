@@ -85,7 +85,11 @@ impl<'a> ReplicaBuilder<'a> {
         if let Some(url) = &self.url {
             kubeconfig = kubeconfig.with_url(url);
         }
+        let first = test.logs.lock().is_empty();
         let log = test.new_log(name);
+        if first {
+            test.free_shards(self.shards).await;
+        }
         let file = log.with_extension("kubeconfig");
         kubeconfig.write(&file);
 

@@ -117,6 +117,10 @@ impl Server {
         Self { admin, audit_log: Some(local.folder.join("audit.log")), local: Some(local) }
     }
 
+    pub(crate) fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
     fn local(&self) -> &Local {
         self.local.as_ref().expect("this takes a server that was started here")
     }
