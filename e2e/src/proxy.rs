@@ -86,6 +86,7 @@ impl Proxy {
         let file = |name| server.kubeconfig_file().with_file_name(name);
         let chain = CertificateDer::pem_file_iter(file("apiserver.crt")).expect("read the server's certificate");
         let key = PrivateKeyDer::from_pem_file(file("apiserver.key")).expect("read the server's key");
+        #[allow(deprecated, reason = "ring is the provider that kube brings")]
         let tls = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
             .with_safe_default_protocol_versions();
         let tls =
