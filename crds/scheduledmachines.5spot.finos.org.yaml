@@ -724,6 +724,10 @@ spec:
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  machineUid:
+                    description: The Machine that failed. Absent if it had vanished.
+                    nullable: true
+                    type: string
                 required:
                 - at
                 - attempts

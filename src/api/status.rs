@@ -101,9 +101,12 @@ pub enum Phase {
 }
 
 /// The tries at replacing a failed Machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replacement {
+    /// The Machine that failed. Absent if it had vanished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_uid: Option<String>,
     /// How many have been made in a row.
     pub attempts: u32,
     /// When the last began (RFC 3339).

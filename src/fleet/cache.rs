@@ -224,6 +224,14 @@ impl<T: PartialEq> Cache<T> {
         self.shared.tell(store.remove(&object.key, object.version));
     }
 
+    /// Takes in the result of deleting `seen`.
+    pub fn deleted(&self, seen: &Object<T>, lingering: Option<Wire>) {
+        match lingering {
+            Some(wire) => self.absorb(&wire),
+            None => self.forget(seen),
+        }
+    }
+
     /// Takes in the result of a write to `seen`.
     pub fn written(&self, seen: &Object<T>, reply: Result<Wire, RequestError>) -> Result<(), RequestError> {
         match &reply {

@@ -9,6 +9,7 @@ mod cache;
 mod cluster;
 mod connection;
 mod error;
+mod index;
 mod kinds;
 pub mod kubeconfig;
 mod link;
@@ -20,6 +21,7 @@ pub mod rights;
 mod secret;
 mod store;
 mod supervisor;
+mod wakes;
 mod wire;
 
 use std::sync::Arc;
@@ -30,6 +32,7 @@ pub use cluster::{Cluster, Needs};
 pub use connection::{Connection, RequestCounts, Server};
 use dashmap::{DashMap, DashSet};
 pub use error::RequestError;
+pub use index::Index;
 pub use kinds::Kinds;
 pub use link::{Link, Outage, OutageReason, SecretName, Session};
 pub use node::{Node, TaintId};
@@ -39,6 +42,7 @@ pub use registry::Registered;
 pub use store::Change;
 pub use supervisor::Supervisor;
 use tokio::sync::{Semaphore, mpsc, watch};
+pub use wakes::{Alarms, Subscriptions, Topic};
 pub use wire::{ForeignCondition, Object, Uid, Version, Wire};
 
 use crate::{

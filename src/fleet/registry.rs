@@ -147,10 +147,7 @@ impl Cluster {
                     cache.forget(&record);
                 }
             }
-            Step::Delete(record) => match api.delete(&record, Deletion::IfUnchanged).await? {
-                Some(lingering) => cache.absorb(&lingering),
-                None => cache.forget(&record),
-            },
+            Step::Delete(record) => cache.deleted(&record, api.delete(&record, Deletion::IfUnchanged).await?),
             Step::Report(record, status) => cache.written(&record, api.set_status(&record, &status).await)?,
         }
         Ok(())

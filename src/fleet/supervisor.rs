@@ -10,8 +10,8 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Cluster, Fleet, FleetNotice, Link, Listeners, Management, Notice, Registered, RequestCounts, Settings, Shared,
-    Source,
+    Cluster, Fleet, FleetNotice, Index, Link, Listeners, Management, Notice, Registered, RequestCounts, Settings,
+    Shared, Source,
     secret::{self, Secret},
 };
 use crate::{
@@ -35,7 +35,7 @@ pub struct Supervisor {
     shards: BTreeMap<ShardId, (Tenure, kube::Client)>,
     tasks: HashMap<ClusterKey, Task>,
     /// The clusters that connect with each Secret.
-    users: HashMap<ObjectKey, HashSet<ClusterKey>>,
+    users: Index<ObjectKey, ClusterKey>,
 }
 
 struct Task {
@@ -84,7 +84,7 @@ impl Supervisor {
             listeners,
         };
         let fleet = Fleet { shared: Arc::new(shared), clusters: Arc::default(), inbox: sender };
-        Self { fleet, management, inbox, shards: BTreeMap::new(), tasks: HashMap::new(), users: HashMap::new() }
+        Self { fleet, management, inbox, shards: BTreeMap::new(), tasks: HashMap::new(), users: Index::default() }
     }
 
     pub fn fleet(&self) -> Fleet {
@@ -108,7 +108,7 @@ impl Supervisor {
         match message {
             Message::Cluster(key) => self.review(&key),
             Message::Secret(secret) => {
-                let users = self.users.get(&secret).cloned().unwrap_or_default();
+                let users: Vec<_> = self.users.get(&secret).cloned().collect();
                 users.into_iter().chain([secret::named_for(&secret)]).for_each(|key| self.review(&key));
             }
             Message::Settled(shard) => {
@@ -169,15 +169,7 @@ impl Supervisor {
     /// Records which Secret `cluster` connects with.
     fn file_under(&mut self, cluster: &ClusterKey, secret: Option<ObjectKey>) {
         let Some(task) = self.tasks.get_mut(cluster).filter(|task| task.secret != secret) else { return };
-        if let Some(before) = std::mem::replace(&mut task.secret, secret.clone())
-            && let Some(users) = self.users.get_mut(&before)
-            && users.remove(cluster)
-            && users.is_empty()
-        {
-            self.users.remove(&before);
-        }
-        if let Some(secret) = secret {
-            self.users.entry(secret).or_default().insert(cluster.clone());
-        }
+        let before = std::mem::replace(&mut task.secret, secret.clone());
+        self.users.refile(cluster, before, secret);
     }
 }
