@@ -1,6 +1,10 @@
 //! Reaching the management cluster, with kubectl's flags.
 
-use std::{fmt::Debug, path::PathBuf, time::Duration};
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow, bail};
 use kube::{
@@ -91,24 +95,28 @@ impl Connect {
     }
 
     async fn server(&self) -> anyhow::Result<Server> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await,
-            Err(error) if self.kubeconfig.is_some() || self.context.is_some() => Err(error),
-            Err(error) if std::env::var_os("KUBECONFIG").is_some() => Err(error),
-            Err(error) => kube::Config::incluster().map_err(|_| error),
-        };
-        // A parser's error quotes the lines around it, which may hold a credential.
-        let first_line =
-            |error: kube::config::KubeconfigError| anyhow!("{}", error.to_string().lines().next().unwrap_or(""));
-        let mut config =
-            config.map_err(first_line).context("cannot use the kubeconfig; set KUBECONFIG or --kubeconfig")?;
+        let mut config = load(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(60));
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let address = config.cluster_url.to_string();
         Ok(Server { client: config.try_into().context("cannot use the kubeconfig")?, namespace, address })
     }
+}
+
+/// The settings that kubectl would use, or else those of the pod that we run in.
+pub(super) async fn load(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+        Ok(file) => kube::Config::from_custom_kubeconfig(file, &options).await,
+        Err(error) if kubeconfig.is_some() || context.is_some() => Err(error),
+        Err(error) if std::env::var_os("KUBECONFIG").is_some() => Err(error),
+        Err(error) => kube::Config::incluster().map_err(|_| error),
+    };
+    // A parser's error quotes the lines around it, which may hold a credential.
+    let first_line =
+        |error: kube::config::KubeconfigError| anyhow!("{}", error.to_string().lines().next().unwrap_or(""));
+    config.map_err(first_line).context("cannot use the kubeconfig; set KUBECONFIG or --kubeconfig")
 }
 
 impl Server {

@@ -10,6 +10,7 @@ mod input;
 mod manifest;
 mod output;
 mod plan;
+mod run;
 mod selector;
 mod status;
 mod steer;
@@ -29,6 +30,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<run::Args>),
     Plan(plan::Args),
     Check(check::Args),
     Status(status::Args),
@@ -58,6 +60,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Run(args) => run::run(*args),
             Self::Plan(args) => plan::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Status(args) => status::run(&args),

@@ -1,0 +1,105 @@
+//! The checks at start-up. Each failure is one line that says what to do.
+
+use anyhow::{anyhow, bail};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, ResourceExt};
+
+use crate::{
+    api::{crds, names},
+    fleet::{
+        Backoff, Kinds, Namespaces, RequestError,
+        rights::{self, Right},
+    },
+    machine,
+};
+
+const WATCH: &[&str] = &["list", "watch"];
+
+/// In each namespace that is served. Providers' and gates' kinds are left out: a spec that needs one says so itself.
+const SERVING: &[Right] = &[
+    Right::new("5spot.finos.org", "scheduledmachines", &["get", "list", "watch", "patch"]),
+    Right::new("5spot.finos.org", "scheduledmachines/status", &["patch"]),
+    Right::new("rota.dev", "schedules", WATCH),
+    Right::new("rota.dev", "calendars", WATCH),
+    Right::new("rota.dev", "hosts", &["list", "watch", "create", "patch", "delete"]),
+    Right::new("rota.dev", "workloadclusters", &["list", "watch", "create", "patch", "delete"]),
+    Right::new("rota.dev", "workloadclusters/status", &["patch"]),
+    Right::new(names::capi::GROUP, "machines", &["get", "list", "watch", "create", "patch", "delete"]),
+    Right::new(names::capi::GROUP, "clusters", WATCH),
+    Right::new("", "secrets", &["get", "list", "watch"]),
+    Right::new("", "events", &["create"]),
+];
+const ELECTING: &[Right] =
+    &[Right::new("coordination.k8s.io", "leases", &["get", "list", "watch", "create", "update", "delete"])];
+
+const RETRY: Backoff = Backoff::millis(200, 3_000);
+/// How many tries a server that has never answered gets, before the kubeconfig is taken to be wrong.
+const PATIENCE: u32 = 5;
+
+enum Stop {
+    Request(RequestError),
+    Fault(anyhow::Error),
+}
+
+pub(super) async fn check(client: &kube::Client, kinds: &Kinds, home: &str, served: &Namespaces) -> anyhow::Result<()> {
+    let mut failures = 0;
+    loop {
+        failures += 1;
+        match tokio::try_join!(check_crds(client, kinds), check_rights(client, home, served)) {
+            Ok(_) => return Ok(()),
+            Err(Stop::Fault(fault)) => return Err(fault),
+            Err(Stop::Request(error)) if error.is_passing() && (error.code().is_some() || failures < PATIENCE) => {
+                tokio::time::sleep(RETRY.jittered(failures)).await;
+            }
+            Err(Stop::Request(error)) => {
+                bail!("cannot use the management cluster: {}; check --kubeconfig and --context", error.explained())
+            }
+        }
+    }
+}
+
+async fn check_crds(client: &kube::Client, kinds: &Kinds) -> Result<(), Stop> {
+    const INSTALL: &str = "run: rota crds | kubectl apply --server-side --force-conflicts -f -";
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    for name in crds::all().iter().map(ResourceExt::name_any) {
+        let fault = match api.get_metadata_opt(&name).await.map_err(RequestError::from) {
+            Ok(Some(installed)) if crds::revision(&installed) >= crds::REVISION => continue,
+            Ok(Some(_)) => anyhow!("the CRD {name} is older than this rota, or is 5-Spot's; {INSTALL}"),
+            Ok(None) => anyhow!("the CRD {name} is not installed; {INSTALL}"),
+            Err(error) if error.code() == Some(http::StatusCode::FORBIDDEN) => {
+                forbidden("get customresourcedefinitions", "")
+            }
+            Err(error) => return Err(Stop::Request(error)),
+        };
+        return Err(Stop::Fault(fault));
+    }
+    for kind in [machine::machine_kind(), machine::cluster_kind()] {
+        kinds.find(&kind, machine::CAPI_VERSIONS).await.map_err(|error| match error {
+            RequestError::KindMissing => Stop::Fault(anyhow!(
+                "{kind} is not served as v1beta2 or v1beta1; install Cluster API here, or point rota at its management cluster"
+            )),
+            error => Stop::Request(error),
+        })?;
+    }
+    Ok(())
+}
+
+async fn check_rights(client: &kube::Client, home: &str, served: &Namespaces) -> Result<(), Stop> {
+    let scopes = served.scopes();
+    for (needed, namespace) in scopes.iter().map(|scope| (SERVING, &**scope)).chain([(ELECTING, home)]) {
+        let missing = rights::missing(client, needed, namespace).await.map_err(Stop::Request)?;
+        if !missing.is_empty() {
+            let more = if missing.len() > 3 { format!(" (and {} more)", missing.len() - 3) } else { String::new() };
+            return Err(Stop::Fault(forbidden(
+                &format!("{}{more}", missing[..missing.len().min(3)].join(", ")),
+                namespace,
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn forbidden(what: &str, namespace: &str) -> anyhow::Error {
+    let place = if namespace.is_empty() { "cluster-wide".into() } else { format!("in namespace {namespace}") };
+    anyhow!("rota may not {what} {place}; bind its user to the roles rota-manager and rota-leases")
+}
