@@ -38,6 +38,9 @@ pub(super) struct Args {
     /// Serve only these namespaces [default: all]
     #[arg(long, env = "ROTA_WATCH_NAMESPACES", value_name = "NS,...", value_delimiter = ',', value_parser = connect::name)]
     watch_namespaces: Vec<String>,
+    /// Namespaces whose clusters placements and change windows of any namespace may use [default: none]
+    #[arg(long, env = "ROTA_INVENTORY_NAMESPACES", value_name = "NS,...", value_delimiter = ',', value_parser = connect::name)]
+    inventory_namespaces: Vec<String>,
     /// How many shards the clusters are hashed into. A change takes effect once every replica has it
     #[arg(long, env = "ROTA_SHARDS", value_name = "N", default_value_t)]
     shards: ShardCount,
@@ -73,8 +76,14 @@ fn join_timeout(text: &str) -> Result<SignedDuration, String> {
 
 pub(super) fn run(mut args: Args) -> anyhow::Result<()> {
     logging::start(&args.logging);
-    args.watch_namespaces.sort();
-    args.watch_namespaces.dedup();
+    for namespaces in [&mut args.watch_namespaces, &mut args.inventory_namespaces] {
+        namespaces.sort();
+        namespaces.dedup();
+    }
+    let served = |namespace| args.watch_namespaces.is_empty() || args.watch_namespaces.contains(namespace);
+    if let Some(namespace) = args.inventory_namespaces.iter().find(|namespace| !served(namespace)) {
+        anyhow::bail!("--inventory-namespaces names {namespace}, which --watch-namespaces leaves out; add it there");
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build()?;
     let result = runtime.block_on(async {
         let config = connect::load(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
@@ -83,6 +92,7 @@ pub(super) fn run(mut args: Args) -> anyhow::Result<()> {
             config,
             listen: args.listen,
             namespaces: Namespaces(args.watch_namespaces.into()),
+            inventory: args.inventory_namespaces.into(),
             election: shard::Settings { namespace, wanted: args.shards, replica: args.replica },
             fleet: fleet::Settings { discover: args.discover, allowed_exec: args.allow_exec },
             machines: machine::Settings {

@@ -57,6 +57,8 @@ pub struct Management {
     pub reader: kube::Client,
     pub kinds: Kinds,
     pub namespaces: Namespaces,
+    /// The namespaces whose clusters are open to objects of other namespaces, sorted. Empty means none.
+    pub inventory: Arc<[String]>,
     pub holdings: watch::Receiver<Holdings>,
 }
 

@@ -24,6 +24,7 @@ pub struct Settings {
     pub config: kube::Config,
     pub listen: SocketAddr,
     pub namespaces: Namespaces,
+    pub inventory: Arc<[String]>,
     pub election: shard::Settings,
     pub fleet: fleet::Settings,
     pub machines: machine::Settings,
@@ -46,7 +47,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Result<()> {
-    let Settings { config, listen, namespaces, election, fleet, machines } = settings;
+    let Settings { config, listen, namespaces, inventory, election, fleet, machines } = settings;
     let probes = Arc::new(http::Probes::default());
     let listener = tokio::net::TcpListener::bind(listen).await;
     let listener =
@@ -64,7 +65,7 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
 
     let counts = requests.clone();
     let elector = elector.insert(Elector::start(election, move || Ok(connect(&config, counts)?.bare())));
-    let management = Management { connection, reader, kinds, namespaces, holdings: elector.holdings() };
+    let management = Management { connection, reader, kinds, namespaces, inventory, holdings: elector.holdings() };
     let mut registry = Registry::with_prefix("rota");
     let supervisor = Supervisor::new(management.clone(), fleet, requests.clone());
     metrics::register(&mut registry, requests, elector.holdings(), supervisor.fleet());
