@@ -18,3 +18,6 @@ mod validate;
 pub mod workload_cluster;
 
 pub use key::{ClusterKey, ObjectKey};
+
+#[cfg(test)]
+mod tests;

@@ -22,3 +22,6 @@ pub use presence::{Manual, Margins, Moment, Presence};
 pub use rule::Rule;
 pub use span::Interval;
 pub use timetable::Timetable;
+
+#[cfg(test)]
+mod tests;

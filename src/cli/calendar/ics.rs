@@ -10,8 +10,9 @@ use calcard::{
     Entry, Parser,
     common::{CalendarScale, PartialDateTime, timezone::Tz},
     icalendar::{
-        ICalendar, ICalendarComponent, ICalendarComponentType, ICalendarEntry, ICalendarParameterName,
-        ICalendarProperty as Property, ICalendarRecurrenceRule, ICalendarStatus, ICalendarValue as Value,
+        ICalendar, ICalendarComponent, ICalendarComponentType, ICalendarEntry, ICalendarFrequency,
+        ICalendarParameterName, ICalendarProperty as Property, ICalendarRecurrenceRule, ICalendarStatus,
+        ICalendarValue as Value,
     },
 };
 use jiff::{
@@ -213,6 +214,8 @@ impl File {
             rule.rscale.as_ref().is_none_or(|scale| *scale == CalendarScale::Gregorian),
             "it recurs by another calendar"
         );
+        let dense = matches!(rule.freq, ICalendarFrequency::Minutely | ICalendarFrequency::Secondly);
+        ensure!(!dense, "it recurs more than hourly; write that as a window of the schedule");
         let horizon = horizon.at(23, 59, 59, 0);
         let until = match rule.until.as_ref().map(|until| self.stamp(until, None)).transpose()? {
             Some(until) if until.whole_day => until.wall.end_of_day(),

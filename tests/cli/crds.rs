@@ -1,0 +1,75 @@
+use serde_json::Value;
+
+use crate::{outside, rota, scratch};
+
+#[test]
+fn the_files_in_crds_are_what_the_binary_generates() {
+    let folder = scratch("crds");
+    rota(&format!("crds --dir {}", folder.display()), "").ok();
+    let files = |folder| {
+        let entries = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
+        let files = entries.map(|entry| (entry.file_name(), std::fs::read_to_string(entry.path()).unwrap()));
+        files.filter(|(name, _)| name != "kustomization.yaml").collect::<std::collections::BTreeMap<_, _>>()
+    };
+    assert!(files(folder) == files(concat!(env!("CARGO_MANIFEST_DIR"), "/crds").into()), "run `make generate`");
+}
+
+fn schema(crd: &Value) -> &Value {
+    &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+}
+
+fn crds() -> Vec<Value> {
+    serde_saphyr::from_multiple(&rota("crds", "").ok()).unwrap()
+}
+
+fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+#[test]
+fn every_field_has_a_type_and_a_description() {
+    fn visit(path: &str, schema: &Value) {
+        for (name, field) in fields(schema).chain(fields(&schema["items"])) {
+            let path = format!("{path}.{name}");
+            assert!(field["type"].is_string() || field["x-kubernetes-int-or-string"] == true, "{path} has no type");
+            assert!(field["description"].is_string(), "{path} has no description");
+            visit(&path, field);
+        }
+    }
+    for crd in crds() {
+        visit(crd["spec"]["names"]["kind"].as_str().unwrap(), &schema(&crd)["properties"]["spec"]);
+    }
+}
+
+#[test]
+fn the_scheduled_machine_is_a_superset_of_5_spots() {
+    fn covers(path: &str, ours: &Value, theirs: &Value) {
+        let widened = ours["x-kubernetes-int-or-string"] == true && theirs["type"] == "string";
+        assert!(ours["type"] == theirs["type"] || widened, "{path} differs in type");
+        for key in
+            ["default", "enum", "maxLength", "maxItems", "minimum", "maximum", "x-kubernetes-preserve-unknown-fields"]
+        {
+            assert!(theirs[key].is_null() || ours[key] == theirs[key], "{path} differs in {key}");
+        }
+        for name in ours["required"].as_array().into_iter().flatten() {
+            assert!(theirs["required"].as_array().is_some_and(|all| all.contains(name)), "{path} also requires {name}");
+        }
+        fields(theirs).for_each(|(name, field)| covers(&format!("{path}.{name}"), &ours["properties"][name], field));
+        for inner in ["items", "additionalProperties"].into_iter().filter(|inner| theirs[inner].is_object()) {
+            covers(&format!("{path}[]"), &ours[inner], &theirs[inner]);
+        }
+    }
+    let Some(text) = outside("ROTA_TEST_SCHEMAS", "scheduledmachine.txt") else { return };
+    let theirs: Value = serde_saphyr::from_str(&text[text.find("apiVersion:").unwrap()..]).unwrap();
+    let ours = crds().into_iter().find(|crd| crd["metadata"]["name"] == theirs["metadata"]["name"]).unwrap();
+    covers("", schema(&ours), schema(&theirs));
+    for same in ["/spec/names/shortNames", "/spec/scope", "/spec/versions/0/name", "/spec/versions/0/subresources"] {
+        assert_eq!(ours.pointer(same), theirs.pointer(same));
+    }
+    let columns = |crd: &Value| crd["spec"]["versions"][0]["additionalPrinterColumns"].as_array().unwrap().clone();
+    for column in columns(&theirs) {
+        assert!(
+            columns(&ours).iter().any(|own| own["name"] == column["name"] && own["jsonPath"] == column["jsonPath"])
+        );
+    }
+}
