@@ -44,7 +44,7 @@ check-generated: build
 	diff -ru crds $(TARGET)/generated/crds || { echo 'crds/ is out of date: run make generate'; exit 1; }
 
 unit:
-	$(CARGO) test --workspace --locked --lib $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
+	$(CARGO) test --workspace --locked --lib --test cli $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
 
 e2e: build tools
 	$(CARGO) test --workspace --locked --test fleet -- --test-threads $(THREADS) $(WITHOUT_GC) $(T)

@@ -17,14 +17,15 @@ pub(super) fn name(path: &Path) -> String {
     if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-/// The text of a file, or of standard input for `-`. It is UTF-8 unless a byte order mark says otherwise.
+/// The text of a file, or of standard input for `-`. It is read as UTF-8 unless a byte order mark says otherwise,
+/// and its lines come to end in `\n`.
 pub(super) fn text(path: &Path) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     let mut read = |source: &mut dyn Read| source.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
     let size = if path == "-" { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) };
     let size = size.with_context(|| format!("cannot read {}", name(path)))?;
     ensure!(size as u64 <= LARGEST_FILE, "{} is larger than the limit of {} MiB", name(path), LARGEST_FILE >> 20);
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// A time from the command line: an instant, or a date or wall-clock time whose zone is settled later.

@@ -3,6 +3,7 @@
 mod calendar;
 mod catalog;
 mod check;
+mod cluster;
 mod completions;
 mod connect;
 mod crds;
@@ -50,6 +51,8 @@ enum Command {
     #[command(after_help = "Examples:\n  rota resume desk-07\n  rota resume --all -A")]
     Resume(steer::Targets),
     #[command(subcommand)]
+    Cluster(cluster::Command),
+    #[command(subcommand)]
     Calendar(calendar::Command),
     Crds(crds::Args),
     Completions(completions::Args),
@@ -68,6 +71,7 @@ impl Command {
             Self::Sleep(args) => steer::set_override(&args, false),
             Self::Reclaim(args) => steer::reclaim(&args),
             Self::Resume(args) => steer::resume(&args),
+            Self::Cluster(command) => cluster::run(&command),
             Self::Calendar(command) => calendar::run(&command),
             Self::Crds(args) => crds::run(&args),
             Self::Completions(args) => completions::run(&args),

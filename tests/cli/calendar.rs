@@ -42,6 +42,15 @@ fn an_outlook_export_keeps_its_days_and_converts_its_times() {
 }
 
 #[test]
+fn line_endings_and_trailing_spaces_lose_no_event() {
+    let clean = include_str!("../data/outlook.ics");
+    let variants = [clean.replacen("VEVENT", "VEVENT ", 1), clean.replace('\r', " "), clean.replace('\n', "")];
+    for variant in variants {
+        assert_eq!(rota(IMPORT, variant).ok(), rota(IMPORT, clean).ok());
+    }
+}
+
+#[test]
 fn times_are_converted_by_our_own_zone_database() {
     let event = "DTSTART;TZID=America/Vancouver:20270104T090000 DURATION:PT1H";
     assert_eq!(rota(IMPORT, ics(&[event])).json()["spec"]["dates"][0]["from"], "16:00");

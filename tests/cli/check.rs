@@ -29,6 +29,7 @@ fn a_file_gives_the_same_plan_however_it_was_saved() {
     let variants = [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
         utf_16,
+        format!("# desks\n{clean}").replace('\n', "\r").into_bytes(),
         format!("%YAML 1.2\n{}...\n---\n--- # nothing\n", clean.replace("---", "--- # next")).into_bytes(),
         format!("{others}{clean}").into_bytes(),
         format!("{a:#}\n{b}").into_bytes(),

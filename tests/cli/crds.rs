@@ -1,18 +1,6 @@
 use serde_json::Value;
 
-use crate::{outside, rota, scratch};
-
-#[test]
-fn the_files_in_crds_are_what_the_binary_generates() {
-    let folder = scratch("crds");
-    rota(&format!("crds --dir {}", folder.display()), "").ok();
-    let files = |folder| {
-        let entries = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
-        let files = entries.map(|entry| (entry.file_name(), std::fs::read_to_string(entry.path()).unwrap()));
-        files.filter(|(name, _)| name != "kustomization.yaml").collect::<std::collections::BTreeMap<_, _>>()
-    };
-    assert!(files(folder) == files(concat!(env!("CARGO_MANIFEST_DIR"), "/crds").into()), "run `make generate`");
-}
+use crate::{outside, rota};
 
 fn schema(crd: &Value) -> &Value {
     &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]

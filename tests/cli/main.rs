@@ -2,6 +2,7 @@
 
 mod calendar;
 mod check;
+mod cluster;
 mod crds;
 mod plan;
 
@@ -92,7 +93,7 @@ fn scratch(name: &str) -> PathBuf {
 /// A file in the folder of outside inputs that `variable` names. When that is unset, says so past the capture.
 fn outside(variable: &str, file: &str) -> Option<String> {
     let Some(folder) = std::env::var_os(variable).filter(|folder| !folder.is_empty()) else {
-        writeln!(std::io::stderr(), "note: {variable} is unset, so nothing is checked against its {file}").unwrap();
+        let _ = writeln!(std::io::stderr(), "note: {variable} is unset, so nothing is checked against its {file}");
         return None;
     };
     Some(std::fs::read_to_string(PathBuf::from(folder).join(file)).unwrap())
@@ -118,9 +119,19 @@ fn under_kubectl_the_usage_says_kubectl() {
 
 #[test]
 fn every_command_shows_an_example() {
-    for name in
-        ["plan", "check", "status", "wake", "sleep", "reclaim", "resume", "calendar import", "crds", "completions"]
-    {
+    for name in [
+        "plan",
+        "check",
+        "status",
+        "wake",
+        "sleep",
+        "reclaim",
+        "resume",
+        "cluster add",
+        "calendar import",
+        "crds",
+        "completions",
+    ] {
         let help = rota(&format!("{name} --help"), "").ok();
         assert!(help.split("Examples:").nth(1).unwrap().contains(&format!("rota {name}")), "{help}");
     }

@@ -69,8 +69,11 @@ fn text<'a>(component: &'a ICalendarComponent, property: &Property) -> Option<&'
 
 impl File {
     pub(super) fn parse(text: &str) -> anyhow::Result<Self> {
+        // The parser would take `VEVENT ` for some other component. Spaces before a fold are part of the value.
+        let unfolded = text.replace("\n ", "").replace("\n\t", "");
+        let text: String = unfolded.lines().flat_map(|line| [line.trim(), "\n"]).collect();
         let mut components = Vec::new();
-        let mut parser = Parser::new(text.trim_start());
+        let mut parser = Parser::new(&text);
         loop {
             match parser.entry() {
                 Entry::ICalendar(calendar) => components.extend(calendar.components),
@@ -80,7 +83,7 @@ impl File {
         }
         ensure!(!components.is_empty(), "not an iCalendar file: it has no BEGIN:VCALENDAR (unpack a .zip first)");
         let ended = text.lines().rev().find(|line| line.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("END:")));
-        let ended = ended.is_some_and(|line| line.trim_end().eq_ignore_ascii_case("END:VCALENDAR"));
+        let ended = ended.is_some_and(|line| line.eq_ignore_ascii_case("END:VCALENDAR"));
         ensure!(ended, "the file is cut short: it does not finish with END:VCALENDAR");
         let zones = components.iter().filter(|part| part.component_type == ICalendarComponentType::VTimezone);
         let zones = zones.filter_map(|part| part.timezone()).map(|(name, zone)| (name.to_owned(), zone)).collect();
