@@ -42,6 +42,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+---
+# Bound cluster-wide even where rota-manager is bound in a few namespaces.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rota-crds
+rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]

@@ -101,5 +101,5 @@ async fn check_rights(client: &kube::Client, home: &str, served: &Namespaces) ->
 
 fn forbidden(what: &str, namespace: &str) -> anyhow::Error {
     let place = if namespace.is_empty() { "cluster-wide".into() } else { format!("in namespace {namespace}") };
-    anyhow!("rota may not {what} {place}; bind its user to the roles rota-manager and rota-leases")
+    anyhow!("rota may not {what} {place}; bind its user to the roles rota-manager, rota-crds and rota-leases")
 }
