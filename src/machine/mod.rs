@@ -47,6 +47,9 @@ mod metrics;
 mod shard;
 mod track;
 
+#[cfg(test)]
+mod tests;
+
 pub use capi::{VERSIONS as CAPI_VERSIONS, cluster_kind, machine_kind};
 pub use controller::Controller;
 pub use reason::Reason;

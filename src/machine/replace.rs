@@ -87,7 +87,7 @@ fn take_turn(facts: &Facts, memo: &mut Memo, machine_uid: Option<String>) -> boo
     if may {
         let attempts = memo.replacement.as_ref().map_or(0, |last| last.attempts).saturating_add(1);
         memo.replacement = Some(Replacement { attempts, at: whole_seconds(facts.now), machine_uid });
-        memo.replacing = true;
+        (memo.replacing, memo.nodeless_since) = (true, None);
     }
     may
 }
