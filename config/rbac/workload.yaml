@@ -16,3 +16,22 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [get]
+---
+# What it needs besides, where a ChangeWindow selects the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rota-workload-change-windows
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, replicasets]
+    verbs: [list, watch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [userextras/rota.dev/change-window]
+    verbs: [impersonate]

@@ -1,0 +1,37 @@
+# What the manager needs besides, under --change-windows. It may impersonate no service account until one is granted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rota-change-windows
+rules:
+  - apiGroups: [addons.projectcapsule.dev]
+    resources: [changewindows]
+    verbs: [list, watch, patch]
+  - apiGroups: [addons.projectcapsule.dev]
+    resources: [changewindows/status]
+    verbs: [patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
+  # A write to scale carries no labels, so a rule with a selector has to know the parents' names.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, replicasets]
+    verbs: [list, watch]
+  # The mark by which a window's actions pass its own rules.
+  - apiGroups: [authentication.k8s.io]
+    resources: [userextras/rota.dev/change-window]
+    verbs: [impersonate]
+---
+# The journals.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rota-change-windows
+  namespace: rota-system
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, create, patch, delete]
