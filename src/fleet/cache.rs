@@ -49,6 +49,7 @@ pub struct Source {
     labels: Selector,
     config: watcher::Config,
     metadata_only: bool,
+    quick_start: bool,
 }
 
 impl Source {
@@ -68,7 +69,7 @@ impl Source {
 
     fn new(client: &kube::Client, kind: Kind) -> Self {
         let (namespaces, labels, config) = Default::default();
-        Self { client: client.clone(), kind, namespaces, labels, config, metadata_only: false }
+        Self { client: client.clone(), kind, namespaces, labels, config, metadata_only: false, quick_start: false }
     }
 
     pub fn within(self, namespaces: &Namespaces) -> Self {
@@ -89,6 +90,14 @@ impl Source {
         Self { metadata_only: true, ..self }
     }
 
+    /// Takes the first list from the server's own cache. That may lag, though the watch then catches up.
+    ///
+    /// It is for the many lists that each select a few objects out of thousands. With an etcd older than 3.5.13, an
+    /// exact list decodes them all, every time.
+    pub fn quick_start(self) -> Self {
+        Self { quick_start: true, ..self }
+    }
+
     /// Starts watching. `notify` runs under the cache's lock, so it must not read this cache.
     pub fn watch<T: PartialEq + Send + Sync + 'static>(
         self,
@@ -107,12 +116,19 @@ impl Source {
         Cache { _watches: scopes.into_iter().map(follow).collect(), shared }
     }
 
-    async fn events(&self, scope: &str) -> Result<BoxStream<'static, watcher::Result<Event<Wire>>>, RequestError> {
+    async fn events(
+        &self,
+        scope: &str,
+        first: bool,
+    ) -> Result<BoxStream<'static, watcher::Result<Event<Wire>>>, RequestError> {
         let resource = match &self.kind {
             Kind::Known(resource) => resource.clone(),
             Kind::Discovered { kinds, kind, versions } => kinds.find(kind, versions).await?,
         };
-        let config = self.config.clone();
+        let mut config = self.config.clone();
+        if self.quick_start && first {
+            config = watcher::Config { page_size: None, ..config.any_semantic() };
+        }
         if !self.metadata_only {
             return Ok(watcher::watcher(self.api::<Wire>(&resource, scope), config).boxed());
         }
@@ -248,7 +264,7 @@ impl<T: PartialEq> Shared<T> {
         let (mut failures, mut listed) = (0, false);
         loop {
             let began = Instant::now();
-            let error = self.list_and_watch(&scope, &mut listed).await;
+            let error = self.list_and_watch(&scope, failures == 0, &mut listed).await;
             failures = if began.elapsed() > RELIST.after(u32::MAX) { 1 } else { failures + 1 };
             if let (Kind::Discovered { kinds, kind, .. }, RequestError::KindMissing) = (&self.source.kind, &error) {
                 kinds.doubt(kind, &error);
@@ -262,8 +278,8 @@ impl<T: PartialEq> Shared<T> {
         }
     }
 
-    async fn list_and_watch(&self, scope: &Arc<str>, listed: &mut bool) -> RequestError {
-        let mut events = match self.source.events(scope).await {
+    async fn list_and_watch(&self, scope: &Arc<str>, first: bool, listed: &mut bool) -> RequestError {
+        let mut events = match self.source.events(scope, first).await {
             Ok(events) => events,
             Err(error) => return error,
         };

@@ -175,7 +175,7 @@ fn verb(request: &Request<Body>) -> &'static str {
     let has = |parameter| request.uri().query().unwrap_or_default().split('&').any(|pair| pair.starts_with(parameter));
     match *request.method() {
         Method::GET if has("watch=") => "watch",
-        Method::GET if has("limit=") => "list",
+        Method::GET if has("limit=") || has("resourceVersion=") => "list",
         Method::GET => "get",
         Method::POST => "create",
         Method::DELETE => "delete",

@@ -37,6 +37,7 @@ pub struct Act {
 impl Act {
     pub async fn carry_out(&self, step: Step) -> Result<Outcome, Failure> {
         match step {
+            Step::Confirm => return self.confirm().await.doing("reading the ScheduledMachine"),
             Step::Locate { foreign } => return self.locate(foreign).await.doing("reading the Machine"),
             Step::Join { host } => return self.join(host).await,
             Step::Inquire(host) => return self.inquire(&host).await.doing("looking for the host's holder"),
@@ -94,6 +95,11 @@ impl Act {
         request: impl AsyncFnOnce(Objects) -> Result<T, RequestError>,
     ) -> Result<T, RequestError> {
         self.with_kind(&capi::machine_kind(), capi::VERSIONS, request).await
+    }
+
+    async fn confirm(&self) -> Result<Outcome, RequestError> {
+        let live = self.ours::<ScheduledMachine>().get(&self.object.key.name).await?.ok_or(RequestError::NotFound);
+        self.own_written(live).map(|()| Outcome::Confirmed)
     }
 
     async fn locate(&self, was_foreign: bool) -> Result<Outcome, RequestError> {

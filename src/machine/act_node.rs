@@ -54,7 +54,9 @@ impl NodeAct {
 
     async fn watch_pods(&self, node: String) -> Result<PodWatch, RequestError> {
         let (mailbox, job) = (self.mailbox.clone(), self.job.clone());
-        let source = Source::of::<core::Pod>(&self.session.client).fields(&format!("spec.nodeName={node}"));
+        // A pod that a lagging list misses is still drained by Cluster API, which checks for itself.
+        let source =
+            Source::of::<core::Pod>(&self.session.client).fields(&format!("spec.nodeName={node}")).quick_start();
         let pods = source.watch(Pod::project, move |_| mailbox.send(Message::Wake(job.clone())));
         tokio::select! {
             () = pods.listed() => {}

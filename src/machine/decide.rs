@@ -60,6 +60,9 @@ pub fn decide(facts: &Facts, memo: &mut Memo) -> Plan {
     } else {
         without_machine(facts, memo, &mut plan);
     }
+    if memo.unconfirmed == Some(object.version) {
+        plan.confirm_first();
+    }
     plan
 }
 

@@ -78,6 +78,7 @@ impl Entry {
             _ => None,
         };
         let node_step = self.node.choose(std::mem::take(&mut plan.node_steps), facts.now).into_step();
+        let node_step = node_step.filter(|_| !plan.node_steps_wait);
         plan.wake_by(self.retry_times());
         Next { step, node_step, cordoning }
     }

@@ -13,11 +13,13 @@ use crate::{
         hold::Hold,
         status::{Phase, Replacement},
     },
-    fleet::TaintId,
+    fleet::{Object, TaintId, Version},
 };
 
 #[derive(Debug, Default)]
 pub struct Memo {
+    /// The version of the object as first listed, until a live read or a later version vouches for it.
+    pub unconfirmed: Option<Version>,
     pub lookup: Lookup,
     /// Whether the Machine has been read live since the object's deletion began, which may have orphaned it.
     pub checked_since_deletion: bool,
@@ -78,13 +80,14 @@ pub struct Leaving {
 
 impl Memo {
     /// `in_place` says that the object bears this shard's label and holds no host.
-    pub fn recover(object: &Scheduled, in_place: bool) -> Self {
+    pub fn recover(object: &Object<Scheduled>, in_place: bool) -> Self {
         let status = &object.status;
         // Only rota writes a reason. If it last found the machine wholly out, a takeover need not read it again.
         let out = matches!(status.phase, Some(Phase::Inactive | Phase::Disabled | Phase::Terminated | Phase::Error));
         let known_out = in_place && out && status.reason.is_some();
         let reason = status.reason.as_deref().and_then(|reason| reason.parse().ok()).unwrap_or(Reason::OutOfSchedule);
         Self {
+            unconfirmed: Some(object.version),
             lookup: if known_out { Lookup::Absent } else { Lookup::Needed },
             had_machine: matches!(status.phase, Some(Phase::Active | Phase::ShuttingDown | Phase::EmergencyRemove)),
             leaving: status.leaving_since.map(|since| Leaving { since, reason, patient: false }),
@@ -106,6 +109,7 @@ impl Memo {
                 self.checked_since_deletion = deleting;
                 self.lookup = lookup;
             }
+            Outcome::Confirmed => self.unconfirmed = None,
             Outcome::Joined => {
                 (self.lookup, self.had_machine, self.swept) = (Lookup::Needed, true, false);
                 (self.opening, self.leftover_deleted) = (None, false);

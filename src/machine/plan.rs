@@ -27,6 +27,7 @@ pub struct Plan {
     /// Each track's steps, in order. A later one runs first only if the server has refused those before it.
     pub steps: Vec<(Rank, Step)>,
     pub node_steps: Vec<(Rank, NodeStep)>,
+    pub node_steps_wait: bool,
     pub wake_at: Option<Timestamp>,
     pub seat: Seat,
     pub needs_pods: bool,
@@ -54,6 +55,7 @@ impl Plan {
             intent,
             steps: Vec::new(),
             node_steps: Vec::new(),
+            node_steps_wait: false,
             wake_at: None,
             seat: Seat::None,
             needs_pods: false,
@@ -119,6 +121,17 @@ impl Plan {
         };
         (self.provisional, self.seat) = (true, seat);
         self.then(rank, step);
+    }
+
+    /// Puts a live read in place of any step that would act on the cached object's word alone.
+    pub fn confirm_first(&mut self) {
+        let risky = self.steps.iter().filter(|(_, step)| !step.is_safe_when_stale()).map(|(rank, _)| *rank);
+        if let Some(rank) = risky.chain(self.node_steps.iter().map(|(rank, _)| *rank)).min() {
+            self.steps = vec![(rank, Step::Confirm)];
+            self.provisional = true;
+            // A cordon that is only waiting for this read must still hold back the cluster's evictions.
+            self.node_steps_wait = true;
+        }
     }
 
     /// The pods on the Machine's Node, once they are known.

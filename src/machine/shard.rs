@@ -54,7 +54,10 @@ impl Shard {
     ) -> Self {
         let (shard, reader) = (tenure.shard(), &management.reader);
         let own = |source: Source| {
-            source.within(&management.namespaces).labels(Expression::Equal(names::SHARD.into(), shard.to_string()))
+            source
+                .within(&management.namespaces)
+                .labels(Expression::Equal(names::SHARD.into(), shard.to_string()))
+                .quick_start()
         };
         let objects = own(Source::of::<ScheduledMachine>(reader));
         let machines = own(Source::discovered(reader, &management.kinds, capi::machine_kind(), capi::VERSIONS));

@@ -21,6 +21,8 @@ use crate::{
 
 #[derive(Debug, strum::IntoStaticStr)]
 pub enum Step {
+    /// Read the object live, since so far it is known only from a list that may have lagged.
+    Confirm,
     /// Read the Machine live, and if it is ours, label it for its shard.
     Locate {
         foreign: bool,
@@ -57,6 +59,13 @@ pub enum Step {
     /// Drop these records and our finalizer.
     Finalize(Vec<Host>),
     Report(Box<ScheduledMachineStatus>),
+}
+
+impl Step {
+    /// Whether it does no harm if the cached object is stale: it only reads, or the server would refuse it.
+    pub fn is_safe_when_stale(&self) -> bool {
+        matches!(self, Self::Locate { .. } | Self::Label(_) | Self::SetHold(_) | Self::Inquire(_))
+    }
 }
 
 /// What a sweep does with an infrastructure object that has no Machine. Providers cannot tear one down without.
@@ -104,6 +113,7 @@ pub enum Outcome {
         lookup: Lookup,
         deleting: bool,
     },
+    Confirmed,
     Joined,
     /// A Machine of this name exists, though none is in the cache.
     NameInUse,

@@ -66,6 +66,15 @@ fn a_successor_keeps_the_deadline_that_was_recorded() {
 }
 
 #[test]
+fn a_successor_reads_the_object_live_before_it_acts_on_what_it_listed() {
+    let mut scene = draining(json!({}), Vec::new());
+    scene.memo = Memo::recover(&scene.facts.object, false);
+    assert_eq!(scene.steps("17:00:00"), "Confirm |");
+    scene.memo.learn(Outcome::Confirmed, at("17:00:00"));
+    assert_eq!(scene.steps("17:00:00"), "Remove |");
+}
+
+#[test]
 fn at_the_deadline_the_blocking_pods_are_named_and_the_machine_goes() {
     let mut scene = draining(json!({}), vec![pod("db", &json!({}))]);
     scene.plan("17:00:00");
