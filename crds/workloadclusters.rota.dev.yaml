@@ -149,7 +149,9 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Ready says whether the cluster answers, and if not, why.
+                description: |-
+                  Ready: whether the cluster answers. Installed: whether what rota wants there is in place. Pruning: a deleted
+                  WorkloadCluster is removing its inventory.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -180,6 +182,29 @@ spec:
                   - type
                   type: object
                 type: array
+              inventory:
+                default:
+                  entries: []
+                description: What rota has installed in the cluster.
+                properties:
+                  entries:
+                    default: []
+                    description: The objects, in the order in which they are applied.
+                    items:
+                      description: One installed object.
+                      properties:
+                        id:
+                          description: Its namespace, name, API group and kind, joined by underscores.
+                          type: string
+                        v:
+                          description: The version of its kind.
+                          type: string
+                      required:
+                      - id
+                      - v
+                      type: object
+                    type: array
+                type: object
               machines:
                 default:
                   active: 0

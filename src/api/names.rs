@@ -14,6 +14,11 @@ pub const SCHEDULED_MACHINE: &str = "5spot.finos.org/scheduled-machine";
 /// Label that offers a Secret as a cluster, in multicluster-runtime's convention.
 pub const MULTICLUSTER_KUBECONFIG: &str = "sigs.k8s.io/multicluster-runtime-kubeconfig";
 
+/// Label on what rota installs in a workload cluster: [`MANAGER`].
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// Annotation on the same: the WorkloadCluster, as `namespace/name`, that alone may change or prune it.
+pub const INSTALLED_FOR: &str = "rota.dev/installed-for";
+
 /// Finalizer on ScheduledMachines.
 pub const FINALIZER: &str = "5spot.finos.org/scheduledmachine";
 /// Finalizer on WorkloadClusters.

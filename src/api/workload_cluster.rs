@@ -1,10 +1,15 @@
 //! WorkloadCluster: the registry of the clusters that rota can reach.
 
+use std::{collections::BTreeMap, time::Duration};
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
+use crate::schedule::parse_duration;
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(120);
 
 /// How to reach a cluster, and what rota may do there.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,11 +81,33 @@ pub struct WorkloadClusterSpec {
     pub location: Option<String>,
 }
 
+impl WorkloadClusterSpec {
+    pub fn interval(&self) -> Duration {
+        let given = self.interval.as_deref().and_then(|text| parse_duration(text).ok()?.try_into().ok());
+        given.unwrap_or(DEFAULT_INTERVAL).max(Duration::from_secs(1))
+    }
+
+    /// What selectors match: the object's `labels`, and over them the label-like fields, each under its own name.
+    pub fn selectable(&self, labels: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let fields = [
+            ("fleet", &self.fleet),
+            ("organization", &self.organization),
+            ("banner", &self.banner),
+            ("projectId", &self.project_id),
+            ("type", &self.kind),
+            ("location", &self.location),
+        ];
+        let fields = fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?)));
+        labels.clone().into_iter().chain(fields).collect()
+    }
+}
+
 /// The cluster as its shard sees it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadClusterStatus {
-    /// Ready says whether the cluster answers, and if not, why.
+    /// Ready: whether the cluster answers. Installed: whether what rota wants there is in place. Pruning: a deleted
+    /// WorkloadCluster is removing its inventory.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// The generation of the spec that this status describes.
@@ -98,6 +125,26 @@ pub struct WorkloadClusterStatus {
     /// The ScheduledMachines that belong to the cluster.
     #[serde(default)]
     pub machines: MachineCounts,
+    /// What rota has installed in the cluster.
+    #[serde(default)]
+    pub inventory: Inventory,
+}
+
+/// Objects in a cluster. Each is listed before it is created, and until it has been pruned.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Inventory {
+    /// The objects, in the order in which they are applied.
+    #[serde(default)]
+    pub entries: Vec<InventoryEntry>,
+}
+
+/// One installed object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct InventoryEntry {
+    /// Its namespace, name, API group and kind, joined by underscores.
+    pub id: String,
+    /// The version of its kind.
+    pub v: String,
 }
 
 /// ScheduledMachines, counted by what they are doing.

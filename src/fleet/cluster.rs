@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{FleetNotice, Link, Object, Registered, SecretName, Shared, link::Target};
+use super::{FleetNotice, Link, Object, Registered, SecretName, Shared, install::Installation, link::Target};
 use crate::{
     api::{ClusterKey, workload_cluster::MachineCounts},
     shard::Tenure,
@@ -28,9 +28,14 @@ pub struct Cluster {
     /// Tells the task that one of its inputs may have changed.
     pub(super) pokes: watch::Sender<()>,
     pub(super) link: Mutex<Link>,
+    pub(super) installation: Mutex<Installation>,
 }
 
 impl Cluster {
+    pub fn key(&self) -> &ClusterKey {
+        &self.key
+    }
+
     pub fn link(&self) -> Link {
         self.link.lock().clone()
     }
@@ -54,6 +59,7 @@ impl Cluster {
         tokio::select! {
             never = self.stay_connected() => match never {},
             never = self.stay_registered() => match never {},
+            never = self.stay_installed() => match never {},
         }
     }
 
@@ -63,6 +69,11 @@ impl Cluster {
 
     pub(super) fn needs(&self) -> Needs {
         self.shared.needs.get(&self.key).map(|needs| needs.clone()).unwrap_or_default()
+    }
+
+    /// The needs, once the shard's ScheduledMachines have been counted. Until then, none seems to use the cluster.
+    pub(super) fn settled_needs(&self) -> Option<Needs> {
+        self.shared.settled.contains(&self.tenure.shard()).then(|| self.needs())
     }
 
     pub(super) fn target(&self) -> Target {

@@ -10,6 +10,7 @@ mod cluster;
 mod connection;
 mod error;
 mod index;
+mod install;
 mod kinds;
 pub mod kubeconfig;
 mod link;
@@ -33,6 +34,7 @@ pub use connection::{Connection, RequestCounts, Server};
 use dashmap::{DashMap, DashSet};
 pub use error::RequestError;
 pub use index::Index;
+pub use install::{Installed, Installer, Manifest, Wanted, installed_name};
 pub use kinds::Kinds;
 pub use link::{Link, Outage, OutageReason, SecretName, Session};
 pub use node::{Node, TaintId};
@@ -82,6 +84,8 @@ pub enum FleetNotice {
     /// A cluster's link or WorkloadCluster changed. The second is told for the clusters of every shard.
     Cluster(ClusterKey),
     Node(ClusterKey, Arc<str>),
+    /// An [`Installer::outcome`] in this cluster may have changed. So it may with the cluster's link.
+    Installed(ClusterKey),
 }
 
 /// A handle on the workload clusters.
@@ -103,6 +107,8 @@ struct Shared {
     needs: DashMap<ClusterKey, Needs>,
     /// The held shards whose needs are all stated.
     settled: DashSet<ShardId>,
+    /// The names of the [`Installer`]s.
+    installers: DashSet<&'static str>,
     /// Bounds the tasks' requests to the management cluster.
     turns: Semaphore,
     listeners: Listeners,

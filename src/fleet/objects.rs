@@ -8,7 +8,7 @@ use kube::{
     api::{ApiResource, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
     core::Request,
 };
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Object, RequestError, Wire};
@@ -34,6 +34,22 @@ impl Objects {
     /// A live read.
     pub async fn get(&self, name: &str) -> Result<Option<Wire>, RequestError> {
         absent_is_none(self.send(self.requests.get(name, &GetParams::default())?).await)
+    }
+
+    /// A live read that keeps every field.
+    pub async fn get_whole(&self, name: &str) -> Result<Option<Value>, RequestError> {
+        let reply = absent_is_none(self.send(self.requests.get(name, &GetParams::default())?).await)?;
+        reply.map(whole).transpose()
+    }
+
+    /// Replaces the object at the resourceVersion that `object` bears, or creates it if it bears none.
+    pub async fn write_whole(&self, name: &str, object: &Value) -> Result<Value, RequestError> {
+        let body = serde_json::to_vec(object)?;
+        let request = match object["metadata"]["resourceVersion"] {
+            Value::Null => self.requests.create(&post(), body)?,
+            _ => self.requests.replace(name, &post(), body)?,
+        };
+        whole(self.send(request).await?)
     }
 
     pub async fn create(&self, object: &impl Serialize) -> Result<Wire, RequestError> {
@@ -69,7 +85,7 @@ impl Objects {
             }),
             ..DeleteParams::default()
         };
-        let reply = absent_is_none(self.send(self.requests.delete(&seen.key.name, &params)?).await)?;
+        let reply = absent_is_none(self.send::<Wire>(self.requests.delete(&seen.key.name, &params)?).await)?;
         Ok(reply.filter(|object| object.metadata.deletion_timestamp.is_some()))
     }
 
@@ -82,10 +98,10 @@ impl Objects {
             "deleteOptions": {"preconditions": {"uid": seen.uid}},
         });
         let body = serde_json::to_vec(&eviction)?;
-        self.send(self.requests.create_subresource("eviction", &seen.key.name, &post(), body)?).await.map(drop)
+        self.send::<Wire>(self.requests.create_subresource("eviction", &seen.key.name, &post(), body)?).await.map(drop)
     }
 
-    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Wire, RequestError> {
+    async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, RequestError> {
         Ok(serde_json::from_str(&self.client.request_text(request).await?)?)
     }
 }
@@ -99,7 +115,13 @@ pub enum Deletion {
     Grace(u32),
 }
 
-fn absent_is_none(reply: Result<Wire, RequestError>) -> Result<Option<Wire>, RequestError> {
+/// Refuses a reply that is no object, so that its fields can be assigned to.
+fn whole(reply: Value) -> Result<Value, RequestError> {
+    let unreadable = || RequestError::Transport("the reply was unreadable".into());
+    reply["metadata"].is_object().then_some(reply).ok_or_else(unreadable)
+}
+
+fn absent_is_none<T>(reply: Result<T, RequestError>) -> Result<Option<T>, RequestError> {
     match reply {
         Err(RequestError::NotFound) => Ok(None),
         reply => reply.map(Some),

@@ -2,13 +2,16 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Backoff, Cluster, Deletion, Link, Object, Objects, RequestError, SecretName, Wire, with_finalizer};
+use super::{
+    Backoff, Cluster, Deletion, Installed, Link, Object, Objects, OutageReason, RequestError, SecretName, Wire,
+    with_finalizer,
+};
 use crate::api::{
-    condition::Conditions,
+    condition::{self, Conditions},
     names,
     workload_cluster::{WorkloadCluster, WorkloadClusterSpec, WorkloadClusterStatus},
 };
@@ -17,6 +20,9 @@ const RETRY: Backoff = Backoff::millis(100, 5_000);
 const RETRY_REFUSED: Backoff = Backoff::millis(1_000, 60_000);
 /// Machine counts change many times a second at a boundary, so reports are spaced out.
 const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+/// How long a deleted WorkloadCluster that nothing uses waits for its inventory to be pruned.
+const PRUNE_FOR: SignedDuration = SignedDuration::from_mins(5);
+const PRUNING: &str = "Pruning";
 
 /// A WorkloadCluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +32,8 @@ pub struct Registered {
     pub labels: std::collections::BTreeMap<String, String>,
     pub generation: i64,
     pub finalizers: Vec<String>,
+    /// `clusterctl move` has copied it to another management cluster, which now looks after what is installed.
+    pub moving: bool,
 }
 
 impl Registered {
@@ -36,7 +44,23 @@ impl Registered {
             labels: wire.metadata.labels.clone().unwrap_or_default(),
             generation: wire.metadata.generation.unwrap_or_default(),
             finalizers: wire.finalizers().to_vec(),
+            moving: wire.annotation(names::capi::DELETE_FOR_MOVE).is_some(),
         }
+    }
+
+    /// Its labels and its label-like fields, for selectors.
+    pub fn selectable(&self) -> std::collections::BTreeMap<String, String> {
+        self.spec.selectable(&self.labels)
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == names::CLUSTER_FINALIZER)
+    }
+
+    /// How much longer pruning may take, once it has begun. The start is in the status, so a takeover adds no time.
+    fn left_to_prune(&self) -> Option<Duration> {
+        let since = condition::find(&self.status.conditions, PRUNING)?.last_transition_time;
+        Some((PRUNE_FOR - Timestamp::now().duration_since(since)).try_into().unwrap_or_default())
     }
 
     /// Whether we made it and nobody has edited its spec since.
@@ -59,7 +83,8 @@ impl Cluster {
         loop {
             let step = match self.next_step() {
                 None => {
-                    drop(pokes.changed().await);
+                    let left = self.record().and_then(|record| record.left_to_prune()).filter(|left| !left.is_zero());
+                    drop(timeout(left.unwrap_or(Duration::MAX), pokes.changed()).await);
                     continue;
                 }
                 Some(Step::Report(..)) if Instant::now() < next_report => {
@@ -84,19 +109,18 @@ impl Cluster {
     }
 
     fn next_step(&self) -> Option<Step> {
-        // Until the shard's ScheduledMachines have been counted, none seems to use the cluster.
-        if !self.shared.settled.contains(&self.tenure.shard()) {
-            return None;
-        }
+        let in_use = self.settled_needs()?.machines.total > 0;
         let target = self.target();
-        let (has_secret, in_use) = (target.secret_version.is_some(), self.needs().machines.total > 0);
+        let has_secret = target.secret_version.is_some();
         let Some(record) = self.record() else {
             let called_for = in_use || self.shared.offering(&self.key).is_some();
             return (has_secret && called_for).then_some(Step::Create(target.secret));
         };
-        let guarded = record.finalizers.iter().any(|finalizer| finalizer == names::CLUSTER_FINALIZER);
+        let guarded = record.is_guarded();
         match record.deleted {
-            Some(_) if !in_use => return guarded.then_some(Step::SetFinalizer(record, false)),
+            Some(_) if record.moving || (!in_use && self.is_done_pruning(&record)) => {
+                return guarded.then_some(Step::SetFinalizer(record, false));
+            }
             None if record.is_as_discovered() && !has_secret && !in_use => return Some(Step::Delete(record)),
             None if !guarded => return Some(Step::SetFinalizer(record, true)),
             _ => {}
@@ -105,13 +129,30 @@ impl Cluster {
         (status != record.status).then(|| Step::Report(record, Box::new(status)))
     }
 
-    fn status(&self, record: &Registered) -> Option<WorkloadClusterStatus> {
+    fn is_done_pruning(&self, record: &Registered) -> bool {
+        let no_way_in = matches!(self.link(), Link::Down(outage) if outage.reason == OutageReason::SecretMissing);
+        record.status.inventory.entries.is_empty() || no_way_in || record.left_to_prune() == Some(Duration::ZERO)
+    }
+
+    fn status(&self, record: &Object<Registered>) -> Option<WorkloadClusterStatus> {
         let link = self.link();
         let mut conditions = Conditions::after(&record.status.conditions, Timestamp::now());
         match &link {
             Link::Connecting => return None,
             Link::Up(_) => conditions.set("Ready", true, "Connected", "the cluster answers"),
             Link::Down(outage) => conditions.set("Ready", false, outage.reason, &outage.message),
+        }
+        let installed = self.installation.lock().summary();
+        match (installed, condition::find(&record.status.conditions, "Installed")) {
+            (Some(Installed::Applied), _) => conditions.set("Installed", true, "Applied", "the inventory is in place"),
+            (Some(Installed::Failed(why)), _) => conditions.set("Installed", false, "Failed", why),
+            (Some(Installed::Pending), Some(last)) => {
+                conditions.set("Installed", last.status, &last.reason, &last.message)
+            }
+            _ => {}
+        }
+        if record.deleted.is_some() && self.needs().machines.total == 0 {
+            conditions.set(PRUNING, true, "Deleted", "removing the inventory, for five minutes at most");
         }
         let server_version = link.session().map(|session| session.server_version.clone());
         Some(WorkloadClusterStatus {
@@ -121,6 +162,7 @@ impl Cluster {
             replica: Some(self.shared.holdings.borrow().identity.to_string()),
             server_version: server_version.or_else(|| record.status.server_version.clone()),
             machines: self.needs().machines,
+            inventory: record.status.inventory.clone(),
         })
     }
 
@@ -141,6 +183,10 @@ impl Cluster {
                 cache.absorb(&api.create(&record).await?);
             }
             Step::SetFinalizer(record, present) => {
+                let left: Vec<_> = record.status.inventory.entries.iter().map(|entry| &entry.id).collect();
+                if !present && !record.moving && !left.is_empty() {
+                    tracing::warn!(cluster = %self.key, ?left, "gave up pruning; delete these by hand");
+                }
                 let finalizers = with_finalizer(&record.finalizers, names::CLUSTER_FINALIZER, present);
                 cache.written(&record, api.patch(&record, json!({"metadata": {"finalizers": finalizers}})).await)?;
                 if finalizers.is_empty() {

@@ -80,6 +80,7 @@ impl Supervisor {
             secrets,
             needs: Default::default(),
             settled: Default::default(),
+            installers: Default::default(),
             turns: Semaphore::new(TURNS),
             listeners,
         };
@@ -156,7 +157,8 @@ impl Supervisor {
         let Some((tenure, management)) = shard else { return };
         let cluster = self.fleet.cluster(key).unwrap_or_else(|| {
             let (link, pokes) = (Link::Connecting.into(), watch::Sender::new(()));
-            let cluster = Arc::new(Cluster { key: key.clone(), tenure, management, shared, pokes, link });
+            let installation = Default::default();
+            let cluster = Arc::new(Cluster { key: key.clone(), tenure, management, shared, pokes, link, installation });
             self.fleet.clusters.insert(key.clone(), cluster.clone());
             let task = Task { secret: None, _handle: AbortOnDropHandle::new(tokio::spawn(cluster.clone().run())) };
             self.tasks.insert(key.clone(), task);

@@ -60,6 +60,7 @@ impl Controller {
         fleet.listen(move |notice| match notice {
             FleetNotice::Cluster(cluster) => told.changed(Subject::Cluster(&cluster.0)),
             FleetNotice::Node(cluster, node) => told.changed(Subject::Node(cluster, node)),
+            FleetNotice::Installed(_) => {}
         });
         let capi_clusters =
             Source::discovered(&management.reader, &management.kinds, capi::cluster_kind(), capi::VERSIONS)

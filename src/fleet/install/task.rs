@@ -1,0 +1,264 @@
+//! Brings a cluster in line with what is wanted there, whenever that changes and at every `interval`.
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use http::StatusCode;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Installed, Manifest, Report, Wishes,
+    manifest::{Place, is_ours},
+    manifests,
+};
+use crate::{
+    api::workload_cluster::{InventoryEntry, WorkloadCluster},
+    fleet::{Backoff, Cluster, Deletion, FleetNotice, Objects, RequestError, Session, Wire},
+};
+
+const RETRY: Backoff = Backoff::millis(100, 15_000);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{place}: {error}{}", advice(error))]
+    Request { place: Box<Place>, error: RequestError },
+    #[error("{0} exists and is not this WorkloadCluster's, so it is left alone")]
+    Foreign(Box<Place>),
+    #[error("the inventory could not be written: {}", .0.explained())]
+    Inventory(RequestError),
+}
+
+fn advice(error: &RequestError) -> &'static str {
+    match error.code() {
+        Some(StatusCode::FORBIDDEN) => "; the kubeconfig's user needs the right to manage it",
+        _ => "",
+    }
+}
+
+impl Error {
+    fn at(place: &Place) -> impl Fn(RequestError) -> Self {
+        |error| Self::Request { place: Box::new(place.clone()), error }
+    }
+
+    /// Whether it only lost a race, which is not worth a report.
+    fn is_race(&self) -> bool {
+        let (Self::Request { error, .. } | Self::Inventory(error)) = self else { return false };
+        matches!(error, RequestError::Conflict | RequestError::Exists | RequestError::Fenced)
+    }
+}
+
+/// All that a pass depends on.
+struct Goal {
+    session: Arc<Session>,
+    wishes: Wishes,
+    /// Whether every installer has spoken, so that what nobody wants is truly unwanted.
+    complete: bool,
+    inventory: Vec<InventoryEntry>,
+    interval: Duration,
+}
+
+impl PartialEq for Goal {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.session, &other.session)
+            && (self.complete, self.interval) == (other.complete, other.interval)
+            && (&self.wishes, &self.inventory) == (&other.wishes, &other.inventory)
+    }
+}
+
+/// An object as we last left it.
+struct Written {
+    manifest: Manifest,
+    fingerprint: u64,
+    /// Whether it has been looked at in this interval.
+    checked: bool,
+}
+
+struct Pass<'a> {
+    cluster: &'a Cluster,
+    goal: &'a Goal,
+    written: &'a mut HashMap<Place, Written>,
+}
+
+impl Cluster {
+    pub(in crate::fleet) async fn stay_installed(&self) -> Infallible {
+        let mut pokes = self.pokes.subscribe();
+        let mut written = HashMap::<Place, Written>::new();
+        let (mut failures, mut checked, mut session) = (0, Instant::now(), std::sync::Weak::new());
+        loop {
+            let Some(goal) = self.goal() else {
+                drop(pokes.changed().await);
+                continue;
+            };
+            let before = std::mem::replace(&mut session, Arc::downgrade(&goal.session));
+            if checked.elapsed() >= goal.interval || !before.ptr_eq(&session) {
+                written.values_mut().for_each(|written| written.checked = false);
+                checked = Instant::now();
+            }
+            let report = Pass { cluster: self, goal: &goal, written: &mut written }.run().await;
+            let failed = |report: &Report| !report.failures.is_empty() || matches!(report.pruned, Installed::Failed(_));
+            failures = if report.as_ref().is_none_or(failed) { failures + 1 } else { 0 };
+            report.into_iter().for_each(|report| self.publish(report));
+
+            let mut wait = goal.interval.saturating_sub(checked.elapsed());
+            if failures > 0 {
+                wait = wait.min(RETRY.jittered(failures));
+            }
+            tokio::select! {
+                () = sleep(wait) => {}
+                _ = pokes.wait_for(|()| self.goal().as_ref() != Some(&goal)) => {}
+            }
+        }
+    }
+
+    fn goal(&self) -> Option<Goal> {
+        // Without the finalizer, the inventory could vanish with the WorkloadCluster.
+        let record = self.record().filter(|record| record.is_guarded() && !record.moving)?;
+        let session = self.link().session()?.clone();
+        let needs = self.settled_needs();
+        let (wishes, complete) = if record.deleted.is_some() && needs.as_ref()?.machines.total == 0 {
+            (Wishes::new(), true)
+        } else {
+            let wishes = self.installation.lock().wishes.clone();
+            let all_spoke = wishes.len() == self.shared.installers.len();
+            (wishes, all_spoke && needs.is_some())
+        };
+        let (inventory, interval) = (record.status.inventory.entries.clone(), record.spec.interval());
+        Some(Goal { session, wishes, complete, inventory, interval })
+    }
+
+    fn publish(&self, report: Report) {
+        let mut installation = self.installation.lock();
+        if installation.report != report {
+            installation.report = report;
+            drop(installation);
+            self.pokes.send_replace(());
+            self.shared.listeners.tell(&FleetNotice::Installed(self.key.clone()));
+        }
+    }
+
+    async fn edit_inventory(&self, edit: impl Fn(&mut Vec<InventoryEntry>)) -> Result<(), Error> {
+        let record = self.record().ok_or(Error::Inventory(RequestError::NotFound))?;
+        let mut status = record.status.clone();
+        edit(&mut status.inventory.entries);
+        if status == record.status {
+            return Ok(());
+        }
+        let _turn = self.shared.turns.acquire().await;
+        let records = Objects::of::<WorkloadCluster>(&self.management, self.key.namespace());
+        self.shared.records.written(&record, records.set_status(&record, &status).await).map_err(Error::Inventory)
+    }
+}
+
+impl Pass<'_> {
+    /// Reports nothing if it lost a race.
+    async fn run(mut self) -> Option<Report> {
+        let mut report = Report { wishes: self.goal.wishes.clone(), ..Report::default() };
+        for (installer, wanted) in &self.goal.wishes {
+            for (owner, manifests) in wanted.iter() {
+                match self.apply(manifests).await {
+                    Ok(()) => {}
+                    Err(error) if error.is_race() => return None,
+                    Err(error) => drop(report.failures.insert((*installer, owner.clone()), error.to_string())),
+                }
+            }
+        }
+        report.pruned = match self.prune().await {
+            Ok(pruned) => pruned,
+            Err(error) if error.is_race() => return None,
+            Err(error) => Installed::Failed(error.to_string()),
+        };
+        Some(report)
+    }
+
+    async fn apply(&mut self, manifests: &[Manifest]) -> Result<(), Error> {
+        let key = &self.cluster.key;
+        // All are read first, so that a set that we may not touch is neither listed nor half made.
+        let mut due = Vec::new();
+        for manifest in manifests {
+            let place = &manifest.place;
+            let written = self.written.get(place).filter(|written| written.manifest == *manifest);
+            if written.is_some_and(|written| written.checked) {
+                continue;
+            }
+            let live = self.objects(place).get_whole(&place.name).await.map_err(Error::at(place))?;
+            match live {
+                Some(live) if manifest.shared => self.remember(manifest, &live),
+                Some(live) if !is_ours(&live, key) => return Err(Error::Foreign(Box::new(place.clone()))),
+                Some(live) if written.is_some_and(|written| written.fingerprint == manifest.fingerprint(&live)) => {
+                    self.remember(manifest, &live);
+                }
+                live => due.push((manifest, live)),
+            }
+        }
+
+        let list = |entries: &mut Vec<InventoryEntry>| {
+            let own: Vec<_> = manifests.iter().filter(|m| !m.shared).map(|manifest| manifest.place.entry()).collect();
+            let listed: HashSet<_> = entries.iter().collect();
+            if !own.iter().all(|entry| listed.contains(entry)) {
+                let ids: HashSet<_> = own.iter().map(|entry| &entry.id).collect();
+                entries.retain(|entry| !ids.contains(&entry.id));
+                entries.extend(own);
+            }
+        };
+        self.cluster.edit_inventory(list).await?;
+
+        for (manifest, live) in due {
+            let (place, object) = (&manifest.place, manifest.over(live.as_ref(), key));
+            let reply = self.objects(place).write_whole(&place.name, &object).await.map_err(Error::at(place))?;
+            if live.is_none_or(|live| live["metadata"]["resourceVersion"] != reply["metadata"]["resourceVersion"]) {
+                tracing::info!(cluster = %key, object = %place, "installed");
+            }
+            self.remember(manifest, &reply);
+        }
+        Ok(())
+    }
+
+    /// Stops at a failure, so that a policy outlives the rights that it confines.
+    async fn prune(&mut self) -> Result<Installed, Error> {
+        let wanted: HashSet<_> = manifests(&self.goal.wishes).map(|manifest| manifest.place.entry().id).collect();
+        self.written.retain(|place, _| wanted.contains(&place.entry().id));
+        let unwanted: Vec<_> = self.goal.inventory.iter().rev().filter(|entry| !wanted.contains(&entry.id)).collect();
+        if !unwanted.is_empty() && !self.goal.complete {
+            return Ok(Installed::Pending);
+        }
+        let (mut gone, mut result) = (HashSet::new(), Ok(Installed::Applied));
+        for entry in unwanted {
+            if let Some(place) = Place::listed_as(entry)
+                && let Err(error) = self.remove(&place).await
+            {
+                result = Err(Error::at(&place)(error));
+                break;
+            }
+            gone.insert(entry);
+        }
+        self.cluster.edit_inventory(|entries| entries.retain(|entry| !gone.contains(entry))).await?;
+        result
+    }
+
+    async fn remove(&self, place: &Place) -> Result<(), RequestError> {
+        let objects = self.objects(place);
+        let live = match objects.get_whole(&place.name).await {
+            Err(RequestError::KindMissing) => None,
+            live => live?,
+        };
+        if let Some(live) = live.filter(|live| is_ours(live, &self.cluster.key)) {
+            objects.delete(&serde_json::from_str::<Wire>(&live.to_string())?.keep(()), Deletion::Plain).await?;
+            tracing::info!(cluster = %self.cluster.key, object = %place, "pruned");
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, manifest: &Manifest, live: &Value) {
+        let written = Written { manifest: manifest.clone(), fingerprint: manifest.fingerprint(live), checked: true };
+        self.written.insert(manifest.place.clone(), written);
+    }
+
+    fn objects(&self, place: &Place) -> Objects {
+        Objects::new(&self.goal.session.client, &place.resource, &place.namespace)
+    }
+}
