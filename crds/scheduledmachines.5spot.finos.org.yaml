@@ -405,7 +405,7 @@ spec:
                       x-kubernetes-validations:
                       - message: starts and ends at the same time; write 00:00-24:00 for the whole day
                         rule: >-
-                          type(self) != string || size(self) != 11 || self.charAt(2) != ':' ||
+                          type(self) in [int] || size(self) != 11 || self.charAt(2) != ':' ||
                           self.charAt(8) != ':' || self.charAt(0) == ' ' || self.charAt(6) == ' ' || [0, 1, 3,
                           4].exists(i, int(self.charAt(i)) != int(self.charAt(i + 6)))
                     maxItems: 64

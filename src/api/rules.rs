@@ -101,8 +101,9 @@ fn times(times: &mut Schema) {
     hours.pattern = Some(format!("an hour from 0 to 23, or a range such as 9-17 or 09:30-16:00 ^|^{}$", list(&range)));
     (hours.type_, hours.x_kubernetes_int_or_string) = (None, Some(true));
     (hours.minimum, hours.maximum) = (Some(0.0), Some(23.0));
+    // For the same reason this rule compares single characters, and types by `in`.
     hours.rule(
-        "type(self) != string || size(self) != 11 || self.charAt(2) != ':' || self.charAt(8) != ':' \
+        "type(self) in [int] || size(self) != 11 || self.charAt(2) != ':' || self.charAt(8) != ':' \
          || self.charAt(0) == ' ' || self.charAt(6) == ' ' \
          || [0, 1, 3, 4].exists(i, int(self.charAt(i)) != int(self.charAt(i + 6)))",
         "starts and ends at the same time; write 00:00-24:00 for the whole day",
