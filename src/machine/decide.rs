@@ -70,7 +70,14 @@ pub fn decide(facts: &Facts, memo: &mut Memo) -> Plan {
 fn observe(facts: &Facts, memo: &mut Memo) {
     if let Some(timed) = facts.due.timed() {
         memo.close = timed.moment.next_close;
-        memo.forced_out_at = timed.moment.forced_out_at;
+        memo.forced_out_at = match (timed.moment.forced_out_at, memo.forced_out_at) {
+            // A deadline that is past and was never on record comes from an edit, which must not cost the pods their drain.
+            (Some(past), known) if past <= facts.now && facts.machine.is_some() => {
+                let fresh = whole_seconds(facts.now).checked_add(timed.presence.drain_time()).ok();
+                known.into_iter().chain(fresh).min().max(Some(past))
+            }
+            (deadline, _) => deadline,
+        };
         if !timed.moment.open {
             memo.opening = timed.moment.next_open;
         }

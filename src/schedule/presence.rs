@@ -91,7 +91,7 @@ impl Presence {
         }
         if self.leave > 0 && in_force.is_none() {
             let leaving = if moment.open { moment.next_close } else { self.last_leaving(now, manual) };
-            let grace = SignedDuration::from_secs(self.offset) + SignedDuration::from_secs(self.leave) * 9 / 10;
+            let grace = SignedDuration::from_secs(self.offset) + self.drain_time();
             moment.forced_out_at = leaving.and_then(|leaving| leaving.checked_add(grace).ok());
         }
         let unseen = !settled && (moment.next_open.is_none() || moment.next_close.is_none());
@@ -104,6 +104,11 @@ impl Presence {
         ];
         moment.recheck = changes.into_iter().flatten().min();
         moment
+    }
+
+    /// The part of the leave margin that comes before the forced exit.
+    pub fn drain_time(&self) -> SignedDuration {
+        SignedDuration::from_secs(self.leave) * 9 / 10
     }
 
     /// Whether a stay began later than `after` and no later than `until`.
