@@ -17,3 +17,15 @@ pub struct Hold {
     #[serde(default)]
     pub reason: String,
 }
+
+impl Hold {
+    /// Whoever wrote an annotation that we cannot read meant the machine to stay out.
+    pub fn read(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_else(|_| Self {
+            machine_uid: None,
+            at: Timestamp::UNIX_EPOCH,
+            until: Some(Timestamp::MAX),
+            reason: format!("the annotation {} is set", super::names::HOLD),
+        })
+    }
+}

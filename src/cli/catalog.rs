@@ -146,7 +146,7 @@ pub(super) fn allowing(spec: &ScheduledMachineSpec) -> Allowed {
 
 /// The record of a reclaim, if the machine has one.
 pub(super) fn hold(machine: &ScheduledMachine) -> Option<Hold> {
-    serde_json::from_str(machine.annotations().get(names::HOLD)?).ok()
+    machine.annotations().get(names::HOLD).map(|json| Hold::read(json))
 }
 
 /// What keeps a machine out until someone acts, whatever its timetable or override say.
@@ -154,7 +154,10 @@ pub(super) fn kept_out_by(machine: &ScheduledMachine) -> Option<&'static str> {
     let until_resumed = machine.spec.reclaim_hold == ReclaimHold::UntilResumed;
     let causes = [
         (machine.spec.kill_switch, "kill switch"),
-        (until_resumed && hold(machine).is_some_and(|hold| hold.until.is_none()), "reclaimed until resumed"),
+        (
+            hold(machine).is_some_and(|hold| hold.until.map_or(until_resumed, |until| until == Timestamp::MAX)),
+            "reclaimed until resumed",
+        ),
         (machine.metadata.deletion_timestamp.is_some(), "being deleted"),
         (!machine.spec.schedule.enabled, "disabled"),
     ];

@@ -68,6 +68,7 @@ impl Controller {
 
         let local = Local { desk, strays, ledgers: &shard.ledgers };
         let Gathered { facts, session, mut topics } = self.world.gather(&local, object, entry, Timestamp::now());
+        self.metrics.count_pass();
         let mut plan = decide(&facts, &mut entry.memo);
         let next = entry.choose(&facts, &mut plan);
 

@@ -86,6 +86,7 @@ impl Sums {
 pub struct Metrics {
     sums: Arc<Mutex<HashMap<Group, Sums>>>,
     steps: Family<[(&'static str, &'static str); 2], Counter>,
+    passes: Counter,
     lateness: Histogram,
     queued: Gauge,
     shards: Gauge,
@@ -100,11 +101,13 @@ impl Metrics {
         let metrics = Self {
             sums: Arc::default(),
             steps: Family::default(),
+            passes: Counter::default(),
             lateness: Histogram::new(exponential_buckets(0.0125, 2.0, 16)),
             queued: Gauge::default(),
             shards: Gauge::default(),
         };
         registry.register("steps", "Steps carried out for machines", metrics.steps.clone());
+        registry.register("passes", "Times that a machine was looked at", metrics.passes.clone());
         registry.register("steps_queued", "Steps that wait for a worker", metrics.queued.clone());
         registry.register(
             "join_lateness_seconds",
@@ -128,6 +131,10 @@ impl Metrics {
             sums.entry(tally.group.clone()).or_insert(fresh).add(tally, by);
         }
         *current = next;
+    }
+
+    pub fn count_pass(&self) {
+        self.passes.inc();
     }
 
     pub fn count_step(&self, step: &'static str, succeeded: bool) {

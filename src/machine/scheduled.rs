@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde::Deserialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -79,7 +79,7 @@ impl Scheduled {
             group: wire.label(names::GROUP).map(Arc::from),
             finalizers: wire.finalizers().to_vec(),
             moving: wire.annotation(names::capi::DELETE_FOR_MOVE).is_some(),
-            hold: wire.annotation(names::HOLD).map(hold),
+            hold: wire.annotation(names::HOLD).map(Hold::read),
             cluster: ClusterKey(key.sibling(&essentials.cluster_name)),
             kill_switch: essentials.kill_switch,
             checked: Checked(checked),
@@ -107,16 +107,6 @@ impl Scheduled {
 pub fn shard_label(wire: &Wire) -> Option<ShardId> {
     let label = wire.label(names::SHARD)?;
     label.parse::<ShardId>().ok().filter(|shard| shard.to_string() == label)
-}
-
-/// Whoever wrote an annotation that we cannot read meant the machine to stay out.
-fn hold(json: &str) -> Hold {
-    serde_json::from_str(json).unwrap_or_else(|_| Hold {
-        machine_uid: None,
-        at: Timestamp::UNIX_EPOCH,
-        until: Some(Timestamp::MAX),
-        reason: format!("the annotation {} is set", names::HOLD),
-    })
 }
 
 pub fn summarise(problems: &[impl ToString]) -> String {

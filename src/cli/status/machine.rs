@@ -151,8 +151,12 @@ impl Report {
             manual.map(|set| format!("{} until {}", if set.active { "in" } else { "out" }, when(set.until, now)));
         fact("Override", BUSY, manual);
         let hold = catalog::hold(&self.machine).map(|hold| {
-            let until = hold.until.map(|until| format!(", until {}", when(until, now))).unwrap_or_default();
-            format!("{}{until}: {}. `rota resume` lifts this.", distance(hold.at, now), hold.reason)
+            let time = match hold.until {
+                Some(until) if until == Timestamp::MAX => "for good".to_owned(),
+                Some(until) => format!("{}, until {}", distance(hold.at, now), when(until, now)),
+                None => distance(hold.at, now),
+            };
+            format!("{time}: {}. `rota resume` lifts this.", hold.reason)
         });
         fact("Reclaimed", BUSY, hold);
         let mut coming = [(status.next_activation, "Joins"), (status.next_cleanup, "Leaves")];
