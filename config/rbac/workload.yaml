@@ -35,3 +35,19 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [userextras/rota.dev/change-window]
     verbs: [impersonate]
+---
+# What it needs besides for placements. A RoleBinding in each placed workload's namespace is enough.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rota-workload-placements
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
