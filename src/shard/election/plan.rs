@@ -33,12 +33,13 @@ impl Election {
         if alarm.reached(self.standing_in_until) {
             self.release(self.listed - share);
         }
+        self.begin_what_is_won(count);
         let taken = self.yield_to_rivals(count);
         if !self.clear_away(count, alarm) {
             return false;
         }
         self.take(count, share, count.all() - taken - self.listed - self.draining, alarm);
-        self.win(count, taken, seen_beat, alarm);
+        self.claim(count, taken, seen_beat, alarm);
         self.held == share && self.listed == share && self.vacant() == 0
     }
 
@@ -78,8 +79,12 @@ impl Election {
         for rival in self.view.writers().filter(|member| member.identity != self.me.identity) {
             taken = taken | rival.shards;
             for shard in (rival.shards & (self.listed - self.held)).iter() {
-                let won = self.view.claim(Slot { count, shard }).is_some_and(|claim| claim.holder == rival.identity);
-                if won || weight(&rival.identity, shard) > weight(&self.me.identity, shard) {
+                let slot = Slot { count, shard };
+                let won = self.view.claim(slot).is_some_and(|claim| claim.holder == rival.identity);
+                let outranked = weight(&rival.identity, shard) > weight(&self.me.identity, shard);
+                // Backing off from a claim that has been sent would only move the shard twice.
+                let sent = self.paused.contains_key(&Name::Shard(slot));
+                if won || outranked && !sent {
                     lost.insert(shard);
                 }
             }
@@ -131,26 +136,36 @@ impl Election {
         self.vacant_since.retain(|&shard, _| waiting.contains(shard));
     }
 
-    /// Makes the Lease of each listed shard name this member, also if it is deleted later, and begins the tenures.
-    fn win(&mut self, count: ShardCount, taken: ShardSet, seen_beat: u64, alarm: &mut Alarm) {
+    /// Makes the Lease of each listed shard name this member, also if it is deleted later.
+    fn claim(&mut self, count: ShardCount, taken: ShardSet, seen_beat: u64, alarm: &mut Alarm) {
         for shard in (self.listed - self.draining).iter() {
             let slot = Slot { count, shard };
-            let Some(&since) = self.listed_since.get(&shard) else { continue };
-            let Some((stored, version)) = self.view.shards.get(&slot) else {
+            let Some(&since) = self.listed_since.get(&shard).filter(|_| !self.has_won(slot)) else { continue };
+            let Some((_, version)) = self.view.shards.get(&slot) else {
                 // Blank, because a create has no precondition and might land long after this claim has ended.
                 self.send(Write::Create(Record::Shard(slot, None)), alarm);
                 continue;
             };
             let held = self.held.contains(shard);
-            if stored.as_ref().is_some_and(|claim| claim.since == since && claim.holder == self.me.identity) {
-                if !held {
-                    self.held.insert(shard);
-                    self.actions.push(Action::Begin(slot));
-                }
-            } else if held || seen_beat >= since && !taken.contains(shard) && self.view.accounts_for(slot, alarm) {
+            if held || seen_beat >= since && !taken.contains(shard) && self.view.accounts_for(slot, alarm) {
                 let claim = Claim { holder: self.me.identity.clone(), since };
                 self.send(Write::Update(Record::Shard(slot, Some(claim)), version.clone()), alarm);
             }
         }
+    }
+
+    fn begin_what_is_won(&mut self, count: ShardCount) {
+        for shard in (self.listed - self.held - self.draining).iter() {
+            if self.has_won(Slot { count, shard }) {
+                self.held.insert(shard);
+                self.actions.push(Action::Begin(Slot { count, shard }));
+            }
+        }
+    }
+
+    /// Whether the shard's Lease bears this member's present claim, and not one from an earlier listing.
+    fn has_won(&self, slot: Slot) -> bool {
+        let since = self.listed_since.get(&slot.shard);
+        self.view.claim(slot).is_some_and(|claim| claim.holder == self.me.identity && Some(&claim.since) == since)
     }
 }
