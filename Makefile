@@ -14,7 +14,15 @@ kubernetes_SUM_linux-amd64 := c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd47
 kubernetes_SUM_linux-arm64 := bf13d2456183e66d084e28e1c9eed6a408fb77a06d8d1fd0461a7d9bc0c90b63d29ea67870b28f80d1f992acb026007d6f43987753c859c81d6a78bc1ca2c903
 kubernetes_SUM_darwin-amd64 := d9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0
 kubernetes_SUM_darwin-arm64 := 43d7c10b74100d20044df7c73be03e26f8243a9cb7c1d3035e581ee7bb0c7ffcaf759b9e182186b5bb2f47d1608835414ca443181a02d9ecb6c9cf04b43e3809
+helm_CONDA := kubernetes-helm=3.19.0
+helm_URL := https://get.helm.sh/helm-v3.19.0-$(PLATFORM).tar.gz
+helm_DEPTH := 1
+helm_SUM_linux-amd64 := a7f81ce08007091b86d8bd696eb4d86b8d0f2e1b9f6c714be62f82f96a594496
+helm_SUM_linux-arm64 := 440cf7add0aee27ebc93fada965523c1dc2e0ab340d4348da2215737fc0d76ad
+helm_SUM_darwin-amd64 := 09a108c0abda42e45af172be65c49125354bf7cd178dbe10435e94540e49c7b9
+helm_SUM_darwin-arm64 := 31513e1193da4eb4ae042eb5f98ef9aca7890cfa136f4707c8d4f70e2115bef6
 
+HELM := $(TOOLS)/helm/bin
 export KUBEBUILDER_ASSETS := $(or $(KUBEBUILDER_ASSETS),$(TOOLS)/kubernetes/bin)
 
 # The end-to-end tests mostly wait, so more of them run at once than there are cores.
@@ -35,13 +43,15 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 
-generate: build
-	$(TARGET)/debug/rota crds --dir crds
+generate: build $(HELM)
+	config/generate.sh $(TARGET)/debug/rota $(HELM)/helm .
 
-check-generated: build
-	rm -rf $(TARGET)/generated && mkdir -p $(TARGET)/generated/crds
-	$(TARGET)/debug/rota crds --dir $(TARGET)/generated/crds
-	diff -ru crds $(TARGET)/generated/crds || { echo 'crds/ is out of date: run make generate'; exit 1; }
+check-generated: build $(HELM)
+	rm -rf $(TARGET)/generated
+	config/generate.sh $(TARGET)/debug/rota $(HELM)/helm $(TARGET)/generated
+	@for path in crds charts/rota/files/crds $$(cd $(TARGET)/generated && find config -type f); do \
+		diff -ru $$path $(TARGET)/generated/$$path || { echo "$$path is out of date: run make generate"; exit 1; }; \
+	done
 
 unit:
 	$(CARGO) test --workspace --locked --lib --test cli $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
@@ -52,7 +62,7 @@ e2e: build tools
 fleet: build tools
 	@$(TARGET)/debug/local-fleet serve
 
-tools: $(KUBEBUILDER_ASSETS)
+tools: $(KUBEBUILDER_ASSETS) $(HELM)
 
 $(TOOLS)/%/bin:
 	rm -rf $(@D)

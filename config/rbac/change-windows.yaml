@@ -1,8 +1,15 @@
+# Generated from charts/rota by `make generate`. Change the chart's templates, not this file.
+---
+# Source: rota/templates/change-windows.yaml
 # What the manager needs besides, under --change-windows. It may impersonate no service account until one is granted.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: rota-change-windows
+  labels:
+    app.kubernetes.io/instance: rota
+    app.kubernetes.io/name: rota
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [addons.projectcapsule.dev]
     resources: [changewindows]
@@ -25,13 +32,55 @@ rules:
     resources: [userextras/rota.dev/change-window]
     verbs: [impersonate]
 ---
+# Source: rota/templates/change-windows.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rota-change-windows
+  labels:
+    app.kubernetes.io/instance: rota
+    app.kubernetes.io/name: rota
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: rota-change-windows
+subjects:
+  - kind: ServiceAccount
+    name: rota
+    namespace: "rota-system"
+---
+# Source: rota/templates/change-windows.yaml
 # The journals.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: rota-change-windows
-  namespace: rota-system
+  namespace: "rota-system"
+  labels:
+    app.kubernetes.io/instance: rota
+    app.kubernetes.io/name: rota
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch, create, patch, delete]
+---
+# Source: rota/templates/change-windows.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rota-change-windows
+  namespace: "rota-system"
+  labels:
+    app.kubernetes.io/instance: rota
+    app.kubernetes.io/name: rota
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: rota-change-windows
+subjects:
+  - kind: ServiceAccount
+    name: rota
+    namespace: "rota-system"
