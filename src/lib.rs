@@ -13,6 +13,8 @@ pub mod fleet;
 
 pub mod machine;
 
+pub mod placement;
+
 pub mod manager;
 
 pub mod cli;

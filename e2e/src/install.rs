@@ -159,3 +159,11 @@ pub async fn service_account(client: &Client, admin: &Kubeconfig, namespace: &st
     let reply = accounts.try_post(name, "token", request).await.expect("request a token");
     admin.clone().with_token(reply.text("/status/token"))
 }
+
+/// Gives the service accounts of `home` the roles in a file of `config/rbac/`, within `namespace`.
+pub async fn grant(client: &Client, file: &str, home: &str, namespace: &str) {
+    apply_shipped(client, file, kind::CLUSTER_ROLE).await;
+    for role in shipped(file, &kind::CLUSTER_ROLE) {
+        bind(client, home, &role, Reach::Namespace(namespace)).await;
+    }
+}

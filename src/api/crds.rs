@@ -4,8 +4,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResourceExt, ResourceExt};
 
 use super::{
-    calendar::Calendar, host::Host, rules, schedule::Schedule, scheduled_machine::ScheduledMachine,
-    workload_cluster::WorkloadCluster,
+    calendar::Calendar, host::Host, placement::Placement, rules, schedule::Schedule,
+    scheduled_machine::ScheduledMachine, workload_cluster::WorkloadCluster,
 };
 
 /// Goes up whenever the binary comes to rely on something new in a CRD, such as a field that an older one would prune.
@@ -18,6 +18,7 @@ const MOVE_LABELS: [&str; 2] = ["clusterctl.cluster.x-k8s.io", "clusterctl.clust
 
 pub fn all() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![ScheduledMachine::crd(), Schedule::crd(), Calendar::crd(), WorkloadCluster::crd(), Host::crd()];
+    crds.push(Placement::crd());
     for crd in &mut crds {
         crd.labels_mut().extend(MOVE_LABELS.map(|label| (label.to_owned(), String::new())));
         crd.annotations_mut().insert(REVISION_ANNOTATION.to_owned(), REVISION.to_string());

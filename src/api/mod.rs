@@ -8,6 +8,7 @@ pub mod hold;
 pub mod host;
 mod key;
 pub mod names;
+pub mod placement;
 pub mod problem;
 mod rules;
 pub mod schedule;

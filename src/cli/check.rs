@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     api::{
-        ObjectKey, host::GroupKind, problem::Problem, scheduled_machine::Allowed, workload_cluster::WorkloadCluster,
+        ObjectKey, host::GroupKind, placement::Placement, problem::Problem, scheduled_machine::Allowed,
+        workload_cluster::WorkloadCluster,
     },
     schedule::Interval,
 };
@@ -73,6 +74,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let now = args.from.in_zone(&jiff::tz::TimeZone::system())?;
     let mut checker = Checker { args, manifests, now, found: Vec::new() };
     checker.clusters();
+    checker.placements();
     checker.shared(&catalog);
     let planned = checker.machines(&catalog);
     checker.hosts(&planned);
@@ -132,6 +134,14 @@ impl Checker<'_> {
     fn clusters(&mut self) {
         for cluster in self.manifests.take::<WorkloadCluster>() {
             self.invalid(&cluster.origin, cluster.object.spec.validate().err().unwrap_or_default());
+        }
+    }
+
+    fn placements(&mut self) {
+        for placement in self.manifests.take::<Placement>() {
+            let (origin, spec) = (&placement.origin, &placement.object.spec);
+            self.invalid(origin, spec.validate(&placement.key.namespace).err().unwrap_or_default());
+            self.found.extend(spec.doubts().into_iter().map(|doubt| (Severity::Warning, origin.found(doubt))));
         }
     }
 

@@ -10,6 +10,7 @@ use crate::{
     fleet::{self, Discover, Namespaces},
     machine,
     manager::{self, logging},
+    placement,
     shard::{self, ShardCount},
 };
 
@@ -65,6 +66,11 @@ pub(super) struct Args {
     /// How many machines a replica works on at once in the management cluster
     #[arg(long, env = "ROTA_CONCURRENCY", value_name = "N", default_value = "16")]
     concurrency: NonZeroU16,
+    /// Serve MultiKubernetesClusterPlacements
+    #[arg(long, env = "ROTA_PLACEMENTS")]
+    placements: bool,
+    #[command(flatten)]
+    placement_timers: placement::Timers,
     #[command(flatten)]
     logging: logging::Options,
 }
@@ -100,6 +106,7 @@ pub(super) fn run(mut args: Args) -> anyhow::Result<()> {
                 join_timeout: args.join_timeout,
                 concurrency: args.concurrency.get().into(),
             },
+            placements: args.placements.then_some(args.placement_timers),
         };
         manager::run(settings).await
     });

@@ -64,6 +64,13 @@ pub struct Management {
     pub holdings: watch::Receiver<Holdings>,
 }
 
+impl Management {
+    /// Whether an object in `namespace` may use `cluster`.
+    pub fn is_open_to(&self, namespace: &str, cluster: &ClusterKey) -> bool {
+        cluster.namespace() == namespace || self.inventory.iter().any(|shared| shared == cluster.namespace())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub discover: Discover,

@@ -16,7 +16,7 @@ use tokio::{
 
 use crate::{
     fleet::{self, Connection, Kinds, Management, Namespaces, RequestCounts, Server, Supervisor},
-    machine,
+    machine, placement,
     shard::{self, Elector},
 };
 
@@ -28,6 +28,8 @@ pub struct Settings {
     pub election: shard::Settings,
     pub fleet: fleet::Settings,
     pub machines: machine::Settings,
+    /// Absent when placements are off.
+    pub placements: Option<placement::Timers>,
 }
 
 /// Runs until SIGTERM or SIGINT, then hands its shards over.
@@ -47,7 +49,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Result<()> {
-    let Settings { config, listen, namespaces, inventory, election, fleet, machines } = settings;
+    let Settings { config, listen, namespaces, inventory, election, fleet, machines, placements } = settings;
     let probes = Arc::new(http::Probes::default());
     let listener = tokio::net::TcpListener::bind(listen).await;
     let listener =
@@ -61,7 +63,13 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
     let connection = connect(&config, requests.clone()).context("the kubeconfig's credentials cannot be used")?;
     let reader = connection.reader();
     let kinds = Kinds::new(reader.clone());
-    preflight::check(&reader, &kinds, &election.namespace, &namespaces).await?;
+    let features = [preflight::Feature {
+        on: placements.is_some(),
+        group: placement::GROUP,
+        rights: placement::RIGHTS,
+        role: "rota-placements",
+    }];
+    preflight::check(&reader, &kinds, &election.namespace, &namespaces, &features).await?;
 
     let counts = requests.clone();
     let elector = elector.insert(Elector::start(election, move || Ok(connect(&config, counts)?.bare())));
@@ -69,12 +77,17 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
     let mut registry = Registry::with_prefix("rota");
     let supervisor = Supervisor::new(management.clone(), fleet, requests.clone());
     metrics::register(&mut registry, requests, elector.holdings(), supervisor.fleet());
+    let placements = placements
+        .map(|timers| placement::Controller::new(management.clone(), supervisor.fleet(), timers, &mut registry));
     let controller = machine::Controller::new(management, supervisor.fleet(), machines, &mut registry);
 
     let ready = async {
         controller.listed().await;
         tasks.spawn(named("the fleet", supervisor.run()));
         tasks.spawn(named("the machine reconciler", controller.run()));
+        if let Some(placements) = placements {
+            tasks.spawn(named("the placement reconciler", placements.run()));
+        }
         probes.set_ready(registry);
         tracing::info!("ready");
         tasks.join_next().await.transpose()

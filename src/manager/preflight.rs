@@ -32,20 +32,39 @@ const SERVING: &[Right] = &[
 const ELECTING: &[Right] =
     &[Right::new("coordination.k8s.io", "leases", &["get", "list", "watch", "create", "update", "delete"])];
 
+const ROLES: &str = "the roles rota-manager, rota-crds and rota-leases";
+
 const RETRY: Backoff = Backoff::millis(200, 3_000);
 /// How many tries a server that has never answered gets, before the kubeconfig is taken to be wrong.
 const PATIENCE: u32 = 5;
+
+/// A reconciler that a flag switches on. Its CRDs and rights are called for only then.
+pub(super) struct Feature {
+    pub on: bool,
+    /// The API group of its CRDs.
+    pub group: &'static str,
+    /// In each namespace that is served.
+    pub rights: &'static [Right],
+    /// The role that grants them.
+    pub role: &'static str,
+}
 
 enum Stop {
     Request(RequestError),
     Fault(anyhow::Error),
 }
 
-pub(super) async fn check(client: &kube::Client, kinds: &Kinds, home: &str, served: &Namespaces) -> anyhow::Result<()> {
+pub(super) async fn check(
+    client: &kube::Client,
+    kinds: &Kinds,
+    home: &str,
+    served: &Namespaces,
+    features: &[Feature],
+) -> anyhow::Result<()> {
     let mut failures = 0;
     loop {
         failures += 1;
-        match tokio::try_join!(check_crds(client, kinds), check_rights(client, home, served)) {
+        match tokio::try_join!(check_crds(client, kinds, features), check_rights(client, home, served, features)) {
             Ok(_) => return Ok(()),
             Err(Stop::Fault(fault)) => return Err(fault),
             Err(Stop::Request(error)) if error.is_passing() && (error.code().is_some() || failures < PATIENCE) => {
@@ -58,16 +77,19 @@ pub(super) async fn check(client: &kube::Client, kinds: &Kinds, home: &str, serv
     }
 }
 
-async fn check_crds(client: &kube::Client, kinds: &Kinds) -> Result<(), Stop> {
+async fn check_crds(client: &kube::Client, kinds: &Kinds, features: &[Feature]) -> Result<(), Stop> {
     const INSTALL: &str = "run: rota crds | kubectl apply --server-side --force-conflicts -f -";
     let api = Api::<CustomResourceDefinition>::all(client.clone());
-    for name in crds::all().iter().map(ResourceExt::name_any) {
+    let is_off = |group: &str| features.iter().any(|feature| !feature.on && feature.group == group);
+    for name in crds::all().iter().filter(|crd| !is_off(&crd.spec.group)).map(ResourceExt::name_any) {
         let fault = match api.get_metadata_opt(&name).await.map_err(RequestError::from) {
             Ok(Some(installed)) if crds::revision(&installed) >= crds::REVISION => continue,
-            Ok(Some(_)) => anyhow!("the CRD {name} is older than this rota, or is 5-Spot's; {INSTALL}"),
+            Ok(Some(_)) => {
+                anyhow!("the CRD {name} is older than this rota, or is 5-Spot's or another project's; {INSTALL}")
+            }
             Ok(None) => anyhow!("the CRD {name} is not installed; {INSTALL}"),
             Err(error) if error.code() == Some(http::StatusCode::FORBIDDEN) => {
-                forbidden("get customresourcedefinitions", "")
+                forbidden("get customresourcedefinitions", "", ROLES)
             }
             Err(error) => return Err(Stop::Request(error)),
         };
@@ -84,22 +106,33 @@ async fn check_crds(client: &kube::Client, kinds: &Kinds) -> Result<(), Stop> {
     Ok(())
 }
 
-async fn check_rights(client: &kube::Client, home: &str, served: &Namespaces) -> Result<(), Stop> {
+async fn check_rights(
+    client: &kube::Client,
+    home: &str,
+    served: &Namespaces,
+    features: &[Feature],
+) -> Result<(), Stop> {
     let scopes = served.scopes();
-    for (needed, namespace) in scopes.iter().map(|scope| (SERVING, &**scope)).chain([(ELECTING, home)]) {
+    let mut checks: Vec<_> = scopes.iter().map(|scope| (SERVING, &**scope, ROLES.to_owned())).collect();
+    checks.push((ELECTING, home, ROLES.to_owned()));
+    for feature in features.iter().filter(|feature| feature.on) {
+        checks.extend(scopes.iter().map(|scope| (feature.rights, &**scope, format!("the role {}", feature.role))));
+    }
+    for (needed, namespace, roles) in checks {
         let missing = rights::missing(client, needed, namespace).await.map_err(Stop::Request)?;
         if !missing.is_empty() {
             let more = if missing.len() > 3 { format!(" (and {} more)", missing.len() - 3) } else { String::new() };
             return Err(Stop::Fault(forbidden(
                 &format!("{}{more}", missing[..missing.len().min(3)].join(", ")),
                 namespace,
+                &roles,
             )));
         }
     }
     Ok(())
 }
 
-fn forbidden(what: &str, namespace: &str) -> anyhow::Error {
+fn forbidden(what: &str, namespace: &str, roles: &str) -> anyhow::Error {
     let place = if namespace.is_empty() { "cluster-wide".into() } else { format!("in namespace {namespace}") };
-    anyhow!("rota may not {what} {place}; bind its user to the roles rota-manager, rota-crds and rota-leases")
+    anyhow!("rota may not {what} {place}; bind its user to {roles}")
 }

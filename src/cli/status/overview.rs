@@ -1,4 +1,4 @@
-//! The fleet in three tables: replicas, clusters and machines.
+//! The fleet in tables: replicas, clusters, machines and placements.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,11 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use super::{Args, LATE, phase, staleness};
+use super::{Args, LATE, phase, placement, staleness};
 use crate::{
     api::{
         condition::{self, Truth},
+        placement::Placement,
         scheduled_machine::ScheduledMachine,
         workload_cluster::WorkloadCluster,
     },
@@ -28,6 +29,8 @@ struct Report {
     clusters: Vec<WorkloadCluster>,
     machines: Vec<ScheduledMachine>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    placements: Vec<Placement>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
 
@@ -40,17 +43,28 @@ struct Replica {
 }
 
 pub(super) async fn print(server: &Server, args: &Args) -> anyhow::Result<()> {
-    let (machines, clusters, leases) = tokio::join!(
+    let (placements, machines, clusters, leases) = tokio::join!(
+        placement::list(server, args),
         server.machines(&args.selection),
         server.list(server.scope(&args.selection), ListParams::default()),
         server.list(args.manager_namespace.as_deref(), ListParams::default().labels(Roster::SELECTOR)),
     );
     let now = Timestamp::now();
-    let mut report = Report { replicas: None, clusters: Vec::new(), machines: machines?, warnings: Vec::new() };
+    let mut report = Report {
+        replicas: None,
+        clusters: Vec::new(),
+        machines: machines?,
+        placements: Vec::new(),
+        warnings: Vec::new(),
+    };
     // A tenant may well see their machines and nothing else.
     match clusters {
         Ok(clusters) => report.clusters = clusters,
         Err(error) => report.warnings.push(format!("cannot show the clusters: {error}")),
+    }
+    match placements {
+        Ok(placements) => report.placements = placements,
+        Err(error) => report.warnings.push(format!("cannot show the placements: {error}")),
     }
     match leases {
         Ok(leases) => report.add_replicas(&leases, now),
@@ -126,6 +140,9 @@ impl Report {
                 table.row([name(machine.namespace(), machine.name_any())].into_iter().chain(cells));
             }
             sections.push(table.to_string());
+        }
+        if !self.placements.is_empty() {
+            sections.push(placement::text(&self.placements, all_namespaces, now));
         }
         let warnings = self.warnings.iter().map(|warning| paint(BUSY, format_args!("warning: {warning}")) + "\n");
         sections.push(self.summary(now) + &warnings.collect::<String>());
