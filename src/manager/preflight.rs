@@ -1,6 +1,9 @@
 //! The checks at start-up. Each failure is one line that says what to do.
 
+use std::time::Duration;
+
 use anyhow::{anyhow, bail};
+use futures::future::try_join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, ResourceExt};
 
@@ -38,6 +41,9 @@ const RETRY: Backoff = Backoff::millis(200, 3_000);
 /// How many tries a server that has never answered gets, before the kubeconfig is taken to be wrong.
 const PATIENCE: u32 = 5;
 
+/// The check of rights takes dozens of requests, and only makes for a better message. An overloaded server is spared it.
+const RIGHTS_DEADLINE: Duration = Duration::from_secs(20);
+
 /// A reconciler that a flag switches on. Its CRDs and rights are called for only then.
 pub(super) struct Feature {
     pub on: bool,
@@ -64,7 +70,16 @@ pub(super) async fn check(
     let mut failures = 0;
     loop {
         failures += 1;
-        match tokio::try_join!(check_crds(client, kinds, features), check_rights(client, home, served, features)) {
+        let rights = async {
+            match tokio::time::timeout(RIGHTS_DEADLINE, check_rights(client, home, served, features)).await {
+                Ok(checked) => return checked,
+                Err(_) => {
+                    tracing::warn!("the API server is slow or overloaded, so rota starts without checking its rights")
+                }
+            }
+            Ok(())
+        };
+        match tokio::try_join!(check_crds(client, kinds, features), rights) {
             Ok(_) => return Ok(()),
             Err(Stop::Fault(fault)) => return Err(fault),
             Err(Stop::Request(error)) if error.is_passing() && (error.code().is_some() || failures < PATIENCE) => {
@@ -80,10 +95,9 @@ pub(super) async fn check(
 async fn check_crds(client: &kube::Client, kinds: &Kinds, features: &[Feature]) -> Result<(), Stop> {
     const INSTALL: &str = "run: rota crds | kubectl apply --server-side --force-conflicts -f -";
     let api = Api::<CustomResourceDefinition>::all(client.clone());
-    let is_off = |group: &str| features.iter().any(|feature| !feature.on && feature.group == group);
-    for name in crds::all().iter().filter(|crd| !is_off(&crd.spec.group)).map(ResourceExt::name_any) {
+    let check = async |name: String| {
         let fault = match api.get_metadata_opt(&name).await.map_err(RequestError::from) {
-            Ok(Some(installed)) if crds::revision(&installed) >= crds::REVISION => continue,
+            Ok(Some(installed)) if crds::revision(&installed) >= crds::REVISION => return Ok(()),
             Ok(Some(_)) => {
                 anyhow!("the CRD {name} is older than this rota, or is 5-Spot's or another project's; {INSTALL}")
             }
@@ -93,8 +107,11 @@ async fn check_crds(client: &kube::Client, kinds: &Kinds, features: &[Feature]) 
             }
             Err(error) => return Err(Stop::Request(error)),
         };
-        return Err(Stop::Fault(fault));
-    }
+        Err(Stop::Fault(fault))
+    };
+    let is_off = |group: &str| features.iter().any(|feature| !feature.on && feature.group == group);
+    try_join_all(crds::all().iter().filter(|crd| !is_off(&crd.spec.group)).map(ResourceExt::name_any).map(check))
+        .await?;
     for kind in [machine::machine_kind(), machine::cluster_kind()] {
         kinds.find(&kind, machine::CAPI_VERSIONS).await.map_err(|error| match error {
             RequestError::KindMissing => Stop::Fault(anyhow!(
