@@ -88,6 +88,7 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
         if let Some(placements) = placements {
             tasks.spawn(named("the placement reconciler", placements.run()));
         }
+        elector.join();
         probes.set_ready(registry);
         tracing::info!("ready");
         tasks.join_next().await.transpose()

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, future::pending, io, thread, time::Duration};
 
+use futures::FutureExt;
 use kube::Client;
 use tokio::{
     runtime,
@@ -9,7 +10,7 @@ use tokio::{
     task::{JoinError, JoinSet},
     time::{sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{error, info, warn};
 
 use super::{
@@ -51,13 +52,14 @@ pub enum ElectorError {
 pub struct Elector {
     holdings: watch::Receiver<Holdings>,
     events: mpsc::UnboundedSender<Event>,
+    joined: CancellationToken,
     _pulse: AbortOnDropHandle<()>,
 }
 
 impl Elector {
     /// Call this on the runtime that does the work: renewals stop while that runtime hangs.
     ///
-    /// `connect` is called on the election's own runtime. Its client must not retry.
+    /// `connect` is called on the election's own runtime. Its client must not retry. Nothing is sent until [`Self::join`].
     pub fn start(settings: Settings, connect: impl FnOnce() -> Result<Client, kube::Error> + Send + 'static) -> Self {
         let (publish, holdings) = watch::channel(Holdings::default());
         let (events, inbox) = mpsc::unbounded_channel();
@@ -68,20 +70,28 @@ impl Elector {
             }
         });
 
-        let outbox = events.clone();
+        let joined = CancellationToken::new();
+        let (outbox, join) = (events.clone(), joined.clone().cancelled_owned());
         let run = move || {
             runtime::Builder::new_current_thread().enable_all().build().map_err(ElectorError::Start)?.block_on(async {
                 let store = Store::new(connect().map_err(ElectorError::Connect)?, &settings.namespace, outbox);
                 let election = Election::new(&settings.replica, rand::random(), settings.wanted);
+                let (mut tasks, follow) = (JoinSet::new(), store.clone().follow());
+                tasks.spawn(join.then(|()| follow));
                 let tenures = BTreeMap::new();
-                Driver { election, store, tenures, tasks: JoinSet::new(), publish, pulse }.run(inbox).await
+                Driver { election, store, tenures, tasks, publish, pulse }.run(inbox).await
             })
         };
         let report = |error: ElectorError| error!(error = &error as &dyn std::error::Error, "the election stopped");
         if let Err(error) = thread::Builder::new().name("election".into()).spawn(move || run().map_err(report)) {
             report(ElectorError::Start(error));
         }
-        Self { holdings, events, _pulse: AbortOnDropHandle::new(beating) }
+        Self { holdings, events, joined, _pulse: AbortOnDropHandle::new(beating) }
+    }
+
+    /// Begins to take shards. Call it once this replica could serve them: others give theirs up at once.
+    pub fn join(&self) {
+        self.joined.cancel();
     }
 
     pub fn holdings(&self) -> watch::Receiver<Holdings> {
@@ -114,7 +124,6 @@ struct Driver {
 
 impl Driver {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Event>) -> Result<(), ElectorError> {
-        self.tasks.spawn(self.store.clone().follow());
         // The pulse's channel closes with the `Elector`.
         while !self.election.has_left() && self.pulse.has_changed().is_ok() {
             let wake = self.step();

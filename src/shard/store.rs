@@ -7,6 +7,7 @@ use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, PostParams, Preconditions, WatchEvent, WatchParams},
+    core::Status,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -15,16 +16,13 @@ use tokio::{
 };
 use tracing::warn;
 
-use super::{
-    clock::Moment,
-    election::{Event, FENCE},
-    lease,
-    record::Write,
-};
+use super::{clock::Moment, election::Event, lease, record::Write};
 use crate::api::names;
 
 /// Each replica's own renewals show in its watch every second, so a watch that is quiet for this long is dead.
-const WATCH_SILENCE: Duration = Duration::from_secs(3);
+const WATCH_SILENCE: Duration = Duration::from_secs(10);
+/// Generous, because giving up on a slow server and asking again only makes it slower.
+const DEADLINE: Duration = Duration::from_secs(10);
 const READ_RETRY: Duration = Duration::from_millis(200);
 const WARN_EVERY: Duration = Duration::from_secs(30);
 
@@ -41,14 +39,25 @@ pub(super) struct Store {
 enum Failure {
     #[error("the API server did not answer in time")]
     TimedOut(#[from] tokio::time::error::Elapsed),
+    #[error("the API server answered {}: {}", .0.code, .0.message)]
+    Refused(Box<Status>),
     #[error(transparent)]
-    Request(#[from] kube::Error),
+    Request(kube::Error),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            other => Self::Request(other),
+        }
+    }
 }
 
 impl Failure {
     fn code(&self) -> Option<u16> {
         match self {
-            Self::Request(kube::Error::Api(status)) => Some(status.code),
+            Self::Refused(status) => Some(status.code),
             _ => None,
         }
     }
@@ -61,8 +70,8 @@ impl Store {
 
     pub(super) async fn write(self, write: Write) {
         let sent = Moment::now();
-        // A renewal that is answered any later than this opens no fence.
-        let outcome = async { Ok(timeout(FENCE.into(), self.request(&write)).await??) };
+
+        let outcome = async { Ok(timeout(DEADLINE, self.request(&write)).await??) };
         match (outcome.await, write) {
             (Ok(stored), Write::Create(record) | Write::Update(record, _)) => {
                 if let Some(version) = stored.as_ref().and_then(lease::version) {
@@ -112,7 +121,7 @@ impl Store {
     }
 
     async fn list(&self) -> Result<String, Failure> {
-        let list = timeout(FENCE.into(), self.api.list(&ListParams::default())).await??;
+        let list = timeout(DEADLINE, self.api.list(&ListParams::default())).await??;
         self.emit(Event::Listed(list.iter().filter_map(lease::decode).collect()));
         Ok(list.metadata.resource_version.unwrap_or_default())
     }
@@ -141,7 +150,7 @@ impl Store {
                 }
                 WatchEvent::Deleted(lease) => (lease, None),
                 WatchEvent::Bookmark(_) => continue,
-                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+                WatchEvent::Error(status) => return Err(Failure::Refused(status)),
             };
             *deadline = Instant::now() + WATCH_SILENCE;
             *revision = lease.resource_version().unwrap_or_default();

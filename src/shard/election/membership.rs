@@ -1,9 +1,9 @@
 //! A replica's own Lease, under one identity: when to write it, and how long each write lets the replica act.
 
-use super::{Alarm, FENCE, RENEW_EVERY, RENEW_RETRY};
+use super::{Alarm, FENCE, RENEW_EVERY, RENEW_RETRY, WATCH_PATIENCE};
 use crate::shard::{
     Identity,
-    clock::Moment,
+    clock::{Millis, Moment},
     record::{Member, Record, Version, Write},
 };
 
@@ -20,6 +20,8 @@ pub(super) struct Membership {
     pub(super) open_until: Moment,
     /// When the present run of renewals without a lapse began.
     healthy_since: Moment,
+    /// How long the last good renewal took.
+    pub(super) round_trip: Millis,
     /// The Lease was voided or deleted, which ends this identity.
     pub(super) lost: bool,
 }
@@ -35,6 +37,7 @@ impl Membership {
             due: never,
             open_until: never,
             healthy_since: never,
+            round_trip: Millis(0),
             lost: false,
         }
     }
@@ -82,6 +85,7 @@ impl Membership {
         if now >= self.open_until {
             self.healthy_since = now;
         }
+        self.round_trip = Millis(now.0.saturating_sub(sent.0));
         self.open_until = self.open_until.max(sent + FENCE);
     }
 
@@ -99,6 +103,6 @@ impl Membership {
 
     /// The Lease is not in view. If it never was, the watch may be behind, unless renewals fail as well.
     pub(super) fn missing(&mut self, now: Moment) {
-        self.lost |= self.watched || self.stored.is_some() && now >= self.open_until;
+        self.lost |= self.watched || self.stored.is_some() && now >= self.open_until + WATCH_PATIENCE;
     }
 }

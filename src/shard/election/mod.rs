@@ -30,13 +30,15 @@ use super::{
 /// How long a member may be silent before others take its shards.
 pub(super) const LEASE: Millis = Millis(6000);
 /// How long after sending a good renewal a member may write. The rest of [`LEASE`] is for those writes to land.
-pub(super) const FENCE: Millis = Millis(4000);
+const FENCE: Millis = Millis(4000);
 const RENEW_EVERY: Millis = Millis(1000);
 const RENEW_RETRY: Millis = Millis(100);
 /// The pause before another attempt at a write, other than a renewal, that failed.
 const WRITE_RETRY: Millis = Millis(250);
 /// The pause before another attempt at a write that has neither failed nor shown in the watch.
-const WRITE_PATIENCE: Millis = Millis(1000);
+const WRITE_PATIENCE: Millis = Millis(4000);
+/// How long a member's own writes may take to show in its watch, before it stops counting on them.
+const WATCH_PATIENCE: Millis = Millis(10_000);
 
 #[derive(Clone, Debug)]
 pub(super) enum Event {
@@ -167,6 +169,7 @@ impl Election {
         match event {
             Event::Listed(records) => {
                 self.view.replace(now, records);
+                self.paused.clear();
                 if let Some(seen) = self.view.member(&self.me.identity) {
                     self.me.saw(&seen.member, &seen.version);
                 }

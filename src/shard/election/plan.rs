@@ -1,6 +1,6 @@
 //! Which shards a member takes and gives up, and which Leases it clears away.
 
-use super::{Action, Alarm, Election, FENCE};
+use super::{Action, Alarm, Election, FENCE, WATCH_PATIENCE};
 use crate::shard::{
     ShardCount, ShardSet,
     assign::{Candidate, assign, weight},
@@ -23,7 +23,7 @@ impl Election {
         let Some(count) = self.serve_agreed_count() else { return false };
 
         // A member that cannot see its own renewals cannot finish a claim, and would only be in the way of others.
-        if self.me.healthy_since(alarm.now).is_none() || alarm.now >= seen_at + FENCE {
+        if alarm.now >= seen_at + WATCH_PATIENCE {
             self.release(self.listed - self.held);
             self.vacant_since.clear();
             return false;
@@ -38,7 +38,9 @@ impl Election {
         if !self.clear_away(count, alarm) {
             return false;
         }
-        self.take(count, share, count.all() - taken - self.listed - self.draining, alarm);
+        let healthy = self.me.healthy_since(alarm.now).is_some();
+        let free = if healthy { count.all() - taken - self.listed - self.draining } else { ShardSet::EMPTY };
+        self.take(count, share, free, alarm);
         self.claim(count, taken, seen_beat, alarm);
         self.held == share && self.listed == share && self.vacant() == 0
     }
@@ -120,13 +122,15 @@ impl Election {
     /// Lists those of the `free` shards that are this member's share, or that another has left vacant.
     fn take(&mut self, count: ShardCount, share: ShardSet, free: ShardSet, alarm: &mut Alarm) {
         let mut waiting = ShardSet::EMPTY;
+        // What slows this member's requests probably slows the other's.
+        let patience = Millis(VACANCY.0 + 4 * self.me.round_trip.0.min(FENCE.0));
         for shard in free.iter() {
             if !self.view.accounts_for(Slot { count, shard }, alarm) {
                 continue;
             }
             if share.contains(shard) {
                 self.list(shard);
-            } else if alarm.reached(*self.vacant_since.entry(shard).or_insert(alarm.now) + VACANCY) {
+            } else if alarm.reached(*self.vacant_since.entry(shard).or_insert(alarm.now) + patience) {
                 self.list(shard);
                 self.standing_in_until = alarm.now + STAND_IN;
             } else {

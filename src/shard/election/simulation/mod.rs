@@ -62,8 +62,8 @@ fn no_storm_gives_a_shard_two_writers_or_leaves_it_without_one() {
         world.run_for(warm_up);
 
         world.storm(counts);
-        world.expect("served", 10_000, served);
-        world.expect("settled", 20_000, World::settled);
+        world.expect("served", 15_000, served);
+        world.expect("settled", 25_000, World::settled);
         let wanted: Vec<_> = world.serving().into_iter().map(|index| world.replicas[index].wanted).collect();
         if wanted.iter().all(|&count| count == wanted[0]) {
             world.expect("on the count that all want", 7000, |world| world.served() == Some(wanted[0]));
@@ -148,6 +148,21 @@ fn shards_change_hands_while_most_requests_fail() {
 }
 
 #[test]
+fn replicas_join_and_share_the_shards_out_on_a_server_that_takes_seconds_to_answer() {
+    for seed in 0..20 {
+        let mut world = fleet(seed, 1, 8);
+        let newcomers = [world.start(count(8)), world.start(count(8))];
+        let leases = newcomers.map(|index| world.lease_of(index));
+        world
+            .replicas
+            .iter_mut()
+            .for_each(|r| r.weather = Weather { until: u64::MAX, loss: 0, delayed: 100, delay: 2000 });
+        world.expect("settled", 60_000, World::settled);
+        assert_eq!(newcomers.map(|index| world.lease_of(index)), leases, "seed {seed}");
+    }
+}
+
+#[test]
 fn deleting_the_shards_leases_interrupts_nothing() {
     let mut world = fleet(1, 3, 32);
     let before = (shares(&world), world.tenures_begun);
@@ -167,7 +182,7 @@ fn shards_meant_for_a_replica_that_does_not_take_them_are_served_by_others() {
     world.stop(0);
     world.run_for(300);
     assert!(!served(&world));
-    world.expect("served", 2000, served);
+    world.expect("served", 2300, served);
 }
 
 #[test]
