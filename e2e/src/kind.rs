@@ -27,6 +27,13 @@ pub const WORKLOAD_CLUSTER: Kind = Kind::new("rota.dev", "v1alpha1", "WorkloadCl
 pub const HOST: Kind = Kind::new("rota.dev", "v1alpha1", "Host", "hosts");
 pub const SCHEDULE: Kind = Kind::new("rota.dev", "v1alpha1", "Schedule", "schedules");
 pub const CALENDAR: Kind = Kind::new("rota.dev", "v1alpha1", "Calendar", "calendars");
+pub const PLACEMENT: Kind = Kind::new(
+    "orchestra.multicluster.x-k8s.io",
+    "v1alpha1",
+    "MultiKubernetesClusterPlacement",
+    "multikubernetesclusterplacements",
+);
+pub const CLUSTER_PROFILE: Kind = Kind::new("multicluster.x-k8s.io", "v1alpha1", "ClusterProfile", "clusterprofiles");
 
 pub const CONFIG_MAP: Kind = Kind::new("", "v1", "ConfigMap", "configmaps");
 pub const EVENT: Kind = Kind::new("", "v1", "Event", "events");
@@ -37,6 +44,7 @@ pub const SECRET: Kind = Kind::new("", "v1", "Secret", "secrets");
 pub const SERVICE_ACCOUNT: Kind = Kind::new("", "v1", "ServiceAccount", "serviceaccounts");
 pub const DAEMON_SET: Kind = Kind::new("apps", "v1", "DaemonSet", "daemonsets");
 pub const DEPLOYMENT: Kind = Kind::new("apps", "v1", "Deployment", "deployments");
+pub const HPA: Kind = Kind::new("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
 pub const BUDGET: Kind = Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io", "v1", "Lease", "leases");
 pub const CRD: Kind = Kind::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");

@@ -24,7 +24,7 @@ pub(crate) fn close(test: &mut Test, failed: bool) {
     let work = async {
         if failed {
             let client = management.client().await;
-            let ours = [kind::SCHEDULED_MACHINE, kind::WORKLOAD_CLUSTER, kind::HOST, capi.machine()];
+            let ours = [kind::SCHEDULED_MACHINE, kind::WORKLOAD_CLUSTER, kind::HOST, kind::PLACEMENT, capi.machine()];
             for kind in ours.into_iter().chain(capi.providers()) {
                 objects(&mut report, kind.plural, &Objects::within(&client, kind, namespace)).await;
             }

@@ -17,6 +17,8 @@ mod observe;
 mod probe;
 mod seat;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use controller::Controller;
 use jiff::SignedDuration;

@@ -17,8 +17,11 @@ mod world;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use crds::crds;
+mod workload;
+
 pub use crds::provider_crd;
 use kube::Client;
+pub use workload::{Demand, Workload};
 
 use self::{cache::Slot, world::World};
 use crate::{Capi, Objects, kind};
