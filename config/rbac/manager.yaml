@@ -72,6 +72,7 @@ rules:
     resourceNames:
       - calendars.rota.dev
       - hosts.rota.dev
+      - multikubernetesclusterplacements.orchestra.multicluster.x-k8s.io
       - scheduledmachines.5spot.finos.org
       - schedules.rota.dev
       - workloadclusters.rota.dev

@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use futures::future::join_all;
@@ -58,22 +59,26 @@ async fn established(client: &Client, name: &str) {
     Objects::all(client, kind::CRD).wait(name, "to be established", |crd| crd.holds("Established")).await;
 }
 
-/// Installs the real CRDs in `ROTA_TEST_CRDS`, and the stand-in's small ones for the rest. Any already there stay.
 pub async fn cluster_api_crds(client: &Client, capi: Capi) {
+    join_all(stand_in::crds(capi).into_iter().map(|small| outside_crd(client, capi, small))).await;
+}
+
+/// Installs the real CRD if `ROTA_TEST_CRDS` has it, and else the small one. One that is already there stays.
+pub async fn outside_crd(client: &Client, capi: Capi, small: Object) {
+    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| outside_folder("ROTA_TEST_CRDS"));
     let release = if capi == Capi::V1beta1 { "v1beta1" } else { "current" };
-    let real = outside_folder("ROTA_TEST_CRDS").map(|folder| folder.join(release));
+    let real = FOLDER.as_ref().map(|folder| folder.join(release));
     assert!(real.as_ref().is_none_or(|folder| folder.is_dir()), "ROTA_TEST_CRDS has no folder named {release}");
-    let crds = Objects::all(client, kind::CRD);
-    let install = async |small: Object| {
-        let file = format!("{}_{}.yaml", small.text("/spec/group"), small.text("/spec/names/plural"));
-        let body = real.as_ref().and_then(|folder| fs::read(folder.join(file)).ok());
-        match crds.try_create_yaml(body.unwrap_or_else(|| small.0.to_string().into_bytes())).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => {}
-            result => result.unwrap_or_else(|error| panic!("cannot install {}: {error}", small.name())),
-        }
-        established(client, small.name()).await;
-    };
-    join_all(stand_in::crds(capi).into_iter().map(install)).await;
+    let file = format!("{}_{}.yaml", small.text("/spec/group"), small.text("/spec/names/plural"));
+    let body = real.and_then(|folder| fs::read(folder.join(file)).ok());
+    match Objects::all(client, kind::CRD)
+        .try_create_yaml(body.unwrap_or_else(|| small.0.to_string().into_bytes()))
+        .await
+    {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+        result => result.unwrap_or_else(|error| panic!("cannot install {}: {error}", small.name())),
+    }
+    established(client, small.name()).await;
 }
 
 pub async fn manager_roles(client: &Client) {

@@ -12,6 +12,26 @@ fn the_samples_are_valid() {
 }
 
 #[test]
+fn a_placement_is_held_to_the_managers_rules() {
+    assert_eq!(rota("check -f config/samples/placement", "").ok(), "1 object checked, no problems\n");
+    let placement = |rules: Value, max: i32| {
+        let autoscale = json!({"minClustersBelowCapacityCeiling": 2, "maxClusters": max});
+        yaml([json!({
+            "apiVersion": "orchestra.multicluster.x-k8s.io/v1alpha1",
+            "kind": "MultiKubernetesClusterPlacement",
+            "metadata": {"name": "web"},
+            "spec": {"rules": rules, "scaling": {"autoscaleForCapacity": autoscale}},
+        })])
+    };
+    let all = || json!([{"type": "all-clusters"}]);
+    rota("check -f -", placement(json!([{"type": "cluster-name-regex", "arguments": {"regex": "[a"}}]), 0))
+        .fails_with("default/web: spec.rules[0].arguments.regex: is not a regular expression");
+    rota("check -f -", placement(json!([{"type": "clusters"}]), 0)).fails_with("spec.rules[0].type");
+    rota("check -f -", placement(all(), -1)).fails_with("maxClusters: must be at least 0");
+    assert!(rota("check -f -", placement(all(), 1)).ok().contains("which can then never be met"));
+}
+
+#[test]
 fn a_problem_comes_with_its_file_object_and_field() {
     let input = "# desks\n".to_owned() + &yaml([machine("desk", json!({"hoursOfDay": [9, "25"]}))]);
     rota("check -f -", &input)

@@ -29,31 +29,49 @@ fn every_field_has_a_type_and_a_description() {
     }
 }
 
-#[test]
-fn the_scheduled_machine_is_a_superset_of_5_spots() {
-    fn covers(path: &str, ours: &Value, theirs: &Value) {
-        let widened = ours["x-kubernetes-int-or-string"] == true && theirs["type"] == "string";
-        assert!(ours["type"] == theirs["type"] || widened, "{path} differs in type");
-        for key in
-            ["default", "enum", "maxLength", "maxItems", "minimum", "maximum", "x-kubernetes-preserve-unknown-fields"]
-        {
-            assert!(theirs[key].is_null() || ours[key] == theirs[key], "{path} differs in {key}");
-        }
-        for name in ours["required"].as_array().into_iter().flatten() {
-            assert!(theirs["required"].as_array().is_some_and(|all| all.contains(name)), "{path} also requires {name}");
-        }
-        fields(theirs).for_each(|(name, field)| covers(&format!("{path}.{name}"), &ours["properties"][name], field));
-        for inner in ["items", "additionalProperties"].into_iter().filter(|inner| theirs[inner].is_object()) {
-            covers(&format!("{path}[]"), &ours[inner], &theirs[inner]);
-        }
+/// Asserts that `ours` takes all that `theirs` does.
+fn covers(path: &str, ours: &Value, theirs: &Value) {
+    let widened = ours["x-kubernetes-int-or-string"] == true && theirs["type"] == "string";
+    assert!(ours["type"] == theirs["type"] || widened, "{path} differs in type");
+    for key in
+        ["default", "enum", "maxLength", "maxItems", "minimum", "maximum", "x-kubernetes-preserve-unknown-fields"]
+    {
+        assert!(theirs[key].is_null() || ours[key] == theirs[key], "{path} differs in {key}");
     }
-    let Some(text) = outside("ROTA_TEST_SCHEMAS", "scheduledmachine.txt") else { return };
+    // An object without a spec means nothing under either.
+    for name in ours["required"].as_array().into_iter().flatten().filter(|_| !path.is_empty()) {
+        assert!(theirs["required"].as_array().is_some_and(|all| all.contains(name)), "{path} also requires {name}");
+    }
+    let is_envelope = |name: &str| path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name);
+    fields(theirs)
+        .filter(|(name, _)| !is_envelope(name))
+        .for_each(|(name, field)| covers(&format!("{path}.{name}"), &ours["properties"][name], field));
+    for inner in ["items", "additionalProperties"].into_iter().filter(|inner| theirs[inner].is_object()) {
+        covers(&format!("{path}[]"), &ours[inner], &theirs[inner]);
+    }
+}
+
+/// Our CRD and the one in an outside file, once the first is known to cover the second.
+fn covering(file: &str) -> Option<(Value, Value)> {
+    let text = outside("ROTA_TEST_SCHEMAS", file)?;
     let theirs: Value = serde_saphyr::from_str(&text[text.find("apiVersion:").unwrap()..]).unwrap();
     let ours = crds().into_iter().find(|crd| crd["metadata"]["name"] == theirs["metadata"]["name"]).unwrap();
     covers("", schema(&ours), schema(&theirs));
-    for same in ["/spec/names/shortNames", "/spec/scope", "/spec/versions/0/name", "/spec/versions/0/subresources"] {
+    for same in ["/spec/names/kind", "/spec/scope", "/spec/versions/0/name", "/spec/versions/0/subresources"] {
         assert_eq!(ours.pointer(same), theirs.pointer(same));
     }
+    Some((ours, theirs))
+}
+
+#[test]
+fn the_placement_is_a_superset_of_the_orchestrators() {
+    covering("placement.txt");
+}
+
+#[test]
+fn the_scheduled_machine_is_a_superset_of_5_spots() {
+    let Some((ours, theirs)) = covering("scheduledmachine.txt") else { return };
+    assert_eq!(ours["spec"]["names"]["shortNames"], theirs["spec"]["names"]["shortNames"]);
     let columns = |crd: &Value| crd["spec"]["versions"][0]["additionalPrinterColumns"].as_array().unwrap().clone();
     for column in columns(&theirs) {
         assert!(

@@ -12,13 +12,12 @@ mod machine;
 mod machine_status;
 mod provider;
 mod teardown;
+mod workload;
 mod world;
 
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use crds::crds;
-mod workload;
-
 pub use crds::provider_crd;
 use kube::Client;
 pub use workload::{Demand, Workload};

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod commands;
+mod placement;
 mod samples;
 mod schedules;
 mod stand_in;
