@@ -27,7 +27,7 @@ const MONTHS_AHEAD: i32 = 13;
 /// Validate manifests offline, by the manager's own rules
 #[derive(clap::Args)]
 #[command(
-    mut_arg("paths", |arg| arg.required(true)),
+    mut_arg("paths", |arg| arg.required(true).num_args(1..)),
     after_help = "Exits with 1 if anything is wrong. Warnings alone do not fail it.\n\n\
     Examples:\n  rota check -f machines/ -R\n  kustomize build prod | rota check -f -"
 )]

@@ -23,6 +23,10 @@ pub(super) fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+pub(super) fn json(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
 pub(super) fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string(value)?)
 }
@@ -49,8 +53,9 @@ pub(super) fn print_as<T: Serialize>(
     text: impl FnOnce(bool) -> String,
 ) -> anyhow::Result<()> {
     match format {
-        Some(Format::Json) => print(serde_json::to_string_pretty(&data())? + "\n"),
-        Some(Format::Yaml) => print(yaml(&data())?),
+        Some(Format::Json) => print(json(&data())?),
+        // Only the JSON writer knows what to do with raw JSON.
+        Some(Format::Yaml) => print(yaml(&serde_json::to_value(data())?)?),
         _ => print_styled(&text(format.is_some())),
     }
 }

@@ -44,7 +44,8 @@ fn a_problem_comes_with_its_file_object_and_field() {
 fn a_file_gives_the_same_plan_however_it_was_saved() {
     let (a, b) = (office("a"), office("b"));
     let clean = yaml([a.clone(), b.clone()]);
-    let others = "apiVersion: velero.io/v1\nkind: Schedule\nspec: {schedule: daily}\n---\nreplicas: 3\n---\n";
+    let others =
+        "apiVersion: velero.io/v1\nkind: Schedule\nspec: {schedule: daily}\n---\nreplicas: 3\nreplicas: 4\n---\n";
     let utf_16: Vec<_> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants = [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),

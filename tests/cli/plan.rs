@@ -72,7 +72,7 @@ fn schedules_give_the_windows_worked_out_for_them() {
 #[test]
 fn the_trading_desk_stays_through_an_early_close_a_weekend_and_two_holidays() {
     assert_eq!(
-        windows("desk-01 -f config/samples/trading-desk.yaml --from 2027-12-23T12:00 --to 2027-12-29T12:00", ""),
+        windows("-f config/samples/trading-desk.yaml desk-01 --from 2027-12-23T12:00 --to 2027-12-29T12:00", ""),
         ["desk-01 12-24T00:00 12-24T11:40", "desk-01 12-24T18:00 12-29T11:40"]
     );
 }

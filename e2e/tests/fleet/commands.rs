@@ -100,6 +100,9 @@ async fn status_shows_the_fleet_and_says_when_nobody_runs_it() {
     let report = Object(status(&["-o", "json"]).json().await);
     assert_eq!((report.items("/machines").len(), &report["replicas"][0]["shards"]), (2, &json!([0, 1])));
 
+    let as_yaml: Value = serde_saphyr::from_str(&status(&["-o", "yaml"]).ok().await).unwrap();
+    assert_eq!(as_yaml["machines"][0]["spec"], report["machines"][0]["spec"]);
+
     replica.stop().await;
     t.scheduled().patch_spec("out", json!({"priority": 1})).await;
     assert_says(&status(&[]).ok().await, &["no manager is running", "the status of 1 is out of date"]);

@@ -115,8 +115,7 @@ pub(super) fn run(Command::Import(args): &Command) -> anyhow::Result<()> {
             dates: placed.events.into_iter().map(entry).collect(),
         },
     };
-    let format = if args.output == "json" { output::Format::Json } else { output::Format::Yaml };
-    output::print_as(Some(format), || manifest, |_| String::new())
+    output::print(if args.output == "json" { output::json(&manifest)? } else { output::yaml(&manifest)? })
 }
 
 /// The day on which the last moment before `end` falls.

@@ -23,11 +23,11 @@ pub(super) fn read<T: Send>(
     let work = |share: &[(&Arc<str>, usize, &str)]| {
         let mut results = Vec::new();
         for &(name, line, text) in share {
-            match parse(text) {
-                Ok(values) => {
-                    let kept = values.into_iter().flat_map(items).filter_map(&keep);
-                    results.extend(kept.map(|kept| ((name.clone(), line), Ok(kept))));
-                }
+            let kept = |twice| parse(text, twice).map(|values| values.into_iter().flat_map(items).filter_map(&keep));
+            match kept(DuplicateKeyPolicy::Error) {
+                Ok(kept) => results.extend(kept.map(|kept| ((name.clone(), line), Ok(kept)))),
+                // kubectl lets a key be given twice, and what others' objects mean by that is not our concern.
+                Err(_) if kept(DuplicateKeyPolicy::LastWins).is_ok_and(|mut kept| kept.next().is_none()) => {}
                 Err((within, message)) => results.push(((name.clone(), line + within - 1), Err(message))),
             }
             progress.inc(1);
@@ -62,7 +62,7 @@ fn split(text: &str) -> Vec<(usize, &str)> {
 }
 
 /// The values in a document, or the line of its first error and what that is.
-fn parse(text: &str) -> Result<Vec<Value>, (usize, String)> {
+fn parse(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>, (usize, String)> {
     if text.trim_start().starts_with('{')
         && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
     {
@@ -72,7 +72,7 @@ fn parse(text: &str) -> Result<Vec<Value>, (usize, String)> {
     let budget = serde_saphyr::budget! { max_events: usize::MAX, max_nodes: usize::MAX, max_depth: 200 };
     let options = serde_saphyr::options! {
         budget: budget,
-        duplicate_keys: DuplicateKeyPolicy::Error,
+        duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,
         emit_comments: false,
         with_snippet: false,

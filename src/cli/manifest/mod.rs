@@ -25,7 +25,7 @@ use crate::api::{ObjectKey, crds, host::GroupKind, problem::Problem};
 #[derive(clap::Args)]
 pub(super) struct Files {
     /// A file or folder of manifests, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1.., value_delimiter = ',')]
+    #[arg(short = 'f', long = "filename", value_name = "FILE", value_delimiter = ',')]
     pub paths: Vec<PathBuf>,
     /// Read the folders within a folder too
     #[arg(short = 'R', long)]
