@@ -94,6 +94,14 @@ impl Reference {
 struct MachineStatus {
     node_ref: Option<Reference>,
     conditions: Vec<ForeignCondition>,
+    /// Where v1beta1 keeps the newer conditions, which alone say what a deletion waits for.
+    v1beta2: NewerStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NewerStatus {
+    conditions: Vec<ForeignCondition>,
 }
 
 impl Machine {
@@ -119,7 +127,7 @@ impl Machine {
             adopted: wire.annotation(names::ADOPTED).is_some(),
             removed_for: wire.annotation(names::REMOVED_FOR).and_then(|reason| reason.parse().ok()),
             condemned: status.conditions.iter().any(|c| c.kind == "OwnerRemediated" && c.status == "False"),
-            trouble: trouble(&status.conditions, deleting),
+            trouble: trouble(&status.v1beta2.conditions, deleting).or_else(|| trouble(&status.conditions, deleting)),
         }
     }
 }
