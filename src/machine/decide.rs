@@ -151,10 +151,13 @@ fn with_machine(facts: &Facts, memo: &mut Memo, machine: &Live, plan: &mut Plan)
     plan.then_any(Rank::Upkeep, label(facts));
 }
 
-fn taint(facts: &Facts, memo: &mut Memo, machine: &Machine, node: &Node, plan: &mut Plan) -> taints::Change {
+fn taint(facts: &Facts, memo: &mut Memo, machine: &Machine, node: &Object<Node>, plan: &mut Plan) -> taints::Change {
     let wanted = &facts.object.spec.as_ref().filter(|_| facts.object.checked.0.is_ok())?.node_taints;
     let tainting = taints::plan(node, wanted, &memo.known_taints, machine.adopted);
-    memo.known_taints.retain(|id| node.recorded_taints.contains(id));
+    // Until the Node changes, a write that adds a taint may still be on its way, though the spec has dropped it since.
+    if std::mem::replace(&mut memo.tainted_version, node.version) != node.version {
+        memo.known_taints.retain(|id| node.recorded_taints.contains(id));
+    }
     let new: Vec<_> = wanted.iter().map(taints::identify).filter(|id| !memo.known_taints.contains(id)).collect();
     memo.known_taints.extend(new);
     let change = tainting.change.clone();

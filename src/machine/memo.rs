@@ -55,6 +55,8 @@ pub struct Memo {
     /// A leftover Node was deleted for this opening. If its kubelet registers it again, that holds up nothing.
     pub leftover_deleted: bool,
     pub known_taints: Vec<TaintId>,
+    /// The version of the Node for which the taints were last worked out.
+    pub tainted_version: Version,
 }
 
 /// What is known of a Machine that is not in the cache.

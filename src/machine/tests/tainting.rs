@@ -33,6 +33,17 @@ fn a_forged_record_removes_nobodys_taint() {
 }
 
 #[test]
+fn a_taint_that_is_dropped_while_its_write_is_in_flight_is_still_removed() {
+    let brief = [taint("brief", "yes", Effect::NoSchedule)];
+    let mut scene = Scene::running(json!({"spec": {"nodeTaints": brief}}));
+    scene.plan("10:00:00");
+    scene.edit(json!({}));
+    scene.plan("10:00:00");
+    scene.facts.node = Some(tainted(&brief, &brief));
+    assert_eq!(scene.plan("10:00:00").tainting.unwrap().change, Some((vec![], vec![])));
+}
+
+#[test]
 fn an_adopted_node_gets_no_new_taint_that_would_evict() {
     let wanted = [taint("ml", "yes", Effect::NoExecute)];
     assert_eq!(plan(&tainted(&[], &[]), &wanted, &[], true).deferred, wanted);
