@@ -297,6 +297,11 @@ fn join(facts: &Facts, memo: &mut Memo, leftover: Option<&Arc<Object<Node>>>, pl
             plan.then(Rank::Upkeep, Step::Inquire(host.clone()));
             return Err(Reason::HostInUse);
         }
+        // Deleting the record does not empty the host. Put back, its loan ends as any other does.
+        if let Some(deleted) = &facts.deleted_host {
+            plan.then(rank, Step::Claim { host: None, record: deleted.body.clone() });
+            return Err(Reason::HostInUse);
+        }
         unless(!replace::may_rejoin(facts, memo), Reason::AwaitingReplacement)?;
         plan.seat = Seat::Waiting(facts.object.priority());
         unless(!facts.room, Reason::AtCapacity)?;

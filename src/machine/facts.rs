@@ -37,6 +37,8 @@ pub struct Facts {
     pub machine: Option<Arc<Object<Machine>>>,
     /// The record of the host that the spec names.
     pub host: Option<Host>,
+    /// That record as it last was, if someone deleted it during a loan.
+    pub deleted_host: Option<Host>,
     /// The record of the host that it holds.
     pub held: Option<Host>,
     /// Records of free hosts that know only this machine's Nodes.

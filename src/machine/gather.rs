@@ -98,6 +98,7 @@ impl World {
             home: desk.count.shard_of(&cluster),
             due: self.references.due(&object, now, &mut topics),
             spare_hosts: hosts.iter().filter(spare).cloned().collect(),
+            deleted_host: desk.hosts.deleted_in_use(&object.host).filter(|_| host.is_none()),
             host_unchecked: local.strays.name_host(&object.host, key),
             capi: self.capi_clusters.get(&cluster.0).map_or(ClusterState::Missing, |state| state.body),
             paused: record.is_some_and(|record| record.spec.paused),

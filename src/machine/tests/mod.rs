@@ -136,6 +136,7 @@ impl Scene {
             host: None,
             held: None,
             spare_hosts: Vec::new(),
+            deleted_host: None,
             host_unchecked: false,
             capi: ClusterState::Running,
             paused: false,
