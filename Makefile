@@ -62,6 +62,14 @@ e2e: build tools
 fleet: build tools
 	@$(TARGET)/debug/local-fleet serve
 
+demo: build tools
+	@$(TARGET)/debug/local-fleet demo
+
+PROFILE ?= release
+bench: tools
+	$(CARGO) build --workspace --locked --profile $(PROFILE) --bin rota --bin rota-benches
+	$(TARGET)/$(PROFILE:dev=debug)/rota-benches $(B)
+
 tools: $(KUBEBUILDER_ASSETS) $(HELM)
 
 $(TOOLS)/%/bin:

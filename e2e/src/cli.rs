@@ -12,7 +12,7 @@ use tokio::{io::AsyncWriteExt, process::Command};
 use crate::{patience, process::guarded};
 
 /// The binary under test: `ROTA_BIN`, or the `rota` that was built with the running program.
-pub(crate) fn rota_binary() -> PathBuf {
+pub fn rota_binary() -> PathBuf {
     let beside = || {
         let program = std::env::current_exe().expect("find the running program");
         program.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("a folder").join("rota")

@@ -27,7 +27,7 @@ mod test;
 pub mod timetable;
 mod wait;
 
-pub use cli::{Cli, Output};
+pub use cli::{Cli, Output, rota_binary};
 pub use cluster::Cluster;
 pub use kind::{Capi, Kind};
 pub use kubeconfig::Kubeconfig;

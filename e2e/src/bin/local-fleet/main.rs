@@ -1,5 +1,8 @@
 //! Runs the local fleet until Ctrl-C.
 
+mod demo;
+mod narrator;
+
 use clap::Parser;
 use futures::future::join_all;
 use rota_e2e::fleet::Member;
@@ -9,13 +12,25 @@ use rota_e2e::fleet::Member;
 enum Command {
     /// Prints the variables that make tests use these servers, so that they need not start their own.
     Serve,
+    /// Shows rota at work on a dozen machines.
+    Demo,
 }
 
 #[tokio::main]
 async fn main() {
-    match Command::parse() {
-        Command::Serve => serve().await,
+    let command = Command::parse();
+    let mut running = std::pin::pin!(async {
+        match command {
+            Command::Serve => serve().await,
+            Command::Demo => demo::run().await,
+        }
+    });
+    tokio::select! {
+        () = &mut running => {}
+        _ = tokio::signal::ctrl_c() => eprintln!("\nRemoving the fleet."),
     }
+    // The guardian removes everything, so nothing need be wound down in order.
+    std::process::exit(0);
 }
 
 async fn serve() {
