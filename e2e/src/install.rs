@@ -104,13 +104,13 @@ async fn apply_shipped(client: &Client, file: &str, kind: kind::Kind) {
 
 /// Where a binding applies.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Reach<'a> {
+pub enum Reach<'a> {
     Namespace(&'a str),
     Cluster,
 }
 
 /// Gives the service accounts of `home` a manager's rights: its Leases there, and the rest within `reach`.
-pub(crate) async fn bind_manager(client: &Client, home: &str, reach: Reach<'_>) {
+pub async fn bind_manager(client: &Client, home: &str, reach: Reach<'_>) {
     for role in shipped("manager.yaml", &kind::CLUSTER_ROLE) {
         let reach = if role.name() == "rota-manager" { reach } else { Reach::Cluster };
         bind(client, home, &role, reach).await;

@@ -40,6 +40,7 @@ pub const EVENT: Kind = Kind::new("", "v1", "Event", "events");
 pub const NAMESPACE: Kind = Kind::new("", "v1", "Namespace", "namespaces");
 pub const NODE: Kind = Kind::new("", "v1", "Node", "nodes");
 pub const POD: Kind = Kind::new("", "v1", "Pod", "pods");
+pub const QUOTA: Kind = Kind::new("", "v1", "ResourceQuota", "resourcequotas");
 pub const SECRET: Kind = Kind::new("", "v1", "Secret", "secrets");
 pub const SERVICE_ACCOUNT: Kind = Kind::new("", "v1", "ServiceAccount", "serviceaccounts");
 pub const DAEMON_SET: Kind = Kind::new("apps", "v1", "DaemonSet", "daemonsets");

@@ -12,7 +12,7 @@ pub enum Need {
 
 impl Need {
     /// Fails unless the running test's name declares the need, and the need is `met`.
-    pub(crate) fn require(self, met: bool) {
+    pub fn require(self, met: bool) {
         let marker = format!("needs_{self:?}").to_lowercase();
         if let Some(test) = test_name() {
             assert!(test.contains(&marker), "put `{marker}` in the name of {test} or of its module");

@@ -22,6 +22,8 @@ pub struct ReplicaBuilder<'a> {
     shards: u16,
     /// Empty for all.
     namespaces: Vec<String>,
+    rights_everywhere: bool,
+    first_install: bool,
     url: Option<String>,
     args: Vec<String>,
     env: Vec<(String, String)>,
@@ -30,7 +32,17 @@ pub struct ReplicaBuilder<'a> {
 impl<'a> ReplicaBuilder<'a> {
     pub(crate) fn new(test: &'a Test, name: String) -> Self {
         let namespaces = vec![test.namespace.clone()];
-        Self { test, name, shards: 2, namespaces, url: None, args: Vec::new(), env: Vec::new() }
+        Self {
+            test,
+            name,
+            shards: 2,
+            namespaces,
+            rights_everywhere: false,
+            first_install: false,
+            url: None,
+            args: Vec::new(),
+            env: Vec::new(),
+        }
     }
 
     /// Its `--replica`, and its user in the audit log. The default is r1, r2 and so on.
@@ -47,6 +59,16 @@ impl<'a> ReplicaBuilder<'a> {
     pub fn watching(self, namespaces: &[&str]) -> Self {
         assert!(!namespaces.is_empty() || self.test.is_private(), "it would take over the other tests' machines");
         Self { namespaces: namespaces.iter().map(ToString::to_string).collect(), ..self }
+    }
+
+    /// Binds its role across the cluster, and not in each namespace that it watches.
+    pub fn with_rights_everywhere(self) -> Self {
+        Self { rights_everywhere: true, ..self }
+    }
+
+    /// Starts with no Leases, and so waits out a Lease period. Otherwise it finds those of a clean stop.
+    pub fn first_install(self) -> Self {
+        Self { first_install: true, ..self }
     }
 
     /// Reaches the management server at this address, such as a proxy's.
@@ -75,7 +97,7 @@ impl<'a> ReplicaBuilder<'a> {
     pub async fn spawn(self) -> Replica {
         let Self { test, name, namespaces, .. } = &self;
         let (client, home) = (&test.client, &test.namespace);
-        if namespaces.is_empty() {
+        if namespaces.is_empty() || self.rights_everywhere {
             install::bind_manager(client, home, Reach::Cluster).await;
         }
         for namespace in namespaces.iter().filter(|&namespace| namespace != home) {
@@ -87,7 +109,7 @@ impl<'a> ReplicaBuilder<'a> {
         }
         let first = test.logs.lock().is_empty();
         let log = test.new_log(name);
-        if first {
+        if first && !self.first_install {
             test.free_shards(self.shards).await;
         }
         let file = log.with_extension("kubeconfig");

@@ -155,6 +155,18 @@ impl Test {
         Cluster::create(self, name, site).await
     }
 
+    /// Adds clusters until one falls into another shard than `other`. A replica must be running.
+    pub async fn cluster_apart_from(&self, other: &Cluster) -> Cluster {
+        let taken = self.shard_of(other).await;
+        for number in 1..40 {
+            let cluster = self.cluster(&format!("{}-{number}", other.name)).await;
+            if self.shard_of(&cluster).await != taken {
+                return cluster;
+            }
+        }
+        panic!("every cluster falls into shard {taken}");
+    }
+
     /// Starts a replica and waits until it is ready.
     pub async fn replica(&self) -> Replica {
         self.replica_with().start().await
@@ -192,6 +204,17 @@ impl Test {
         self.scheduled().wait(name, &format!("to be {phase}"), |it| it.is_observed() && it.phase() == phase).await
     }
 
+    /// As [`wait_phase`](Self::wait_phase), for `status.reason`.
+    pub async fn wait_reason(&self, name: &str, reason: &str) -> Object {
+        let given = |it: &Object| it.is_observed() && it["status"]["reason"] == reason;
+        self.scheduled().wait(name, &format!("to give the reason {reason}"), given).await
+    }
+
+    /// Waits until a ScheduledMachine's status holds `text` anywhere.
+    pub async fn wait_report(&self, name: &str, text: &str) -> Object {
+        self.scheduled().wait(name, &format!("to report {text}"), |it| it.reports(text)).await
+    }
+
     /// Waits until a ScheduledMachine is Active with a Ready Node, and gives the Node's name.
     pub async fn wait_joined(&self, name: &str) -> String {
         let joined = |it: &Object| {
@@ -208,6 +231,13 @@ impl Test {
             present.extend(self.objects(kind).find(name).await.map(|_| kind.kind));
         }
         present
+    }
+
+    /// Waits until a ScheduledMachine is in this phase, and requires that all three of its objects be gone by then.
+    pub async fn wait_out(&self, name: &str, phase: &str) -> Object {
+        let object = self.wait_phase(name, phase).await;
+        assert_eq!(self.children(name).await, [""; 0], "{name} is {phase}");
+        object
     }
 
     /// Waits for an Event about `name` that passes `test`.

@@ -56,7 +56,7 @@ pub(super) async fn run_node(
         if kept.len() < taints.len() {
             world.ensure(slot, node, json!({"spec": {"taints": kept}})).await?;
         }
-        world.ensure(slot, node, json!({"status": ready("True")})).await?;
+        world.api(slot).try_patch(&format!("{name}/status"), json!({"status": ready("True")})).await?;
         timers.begin("running", &boot);
     }
     Ok(())

@@ -1,8 +1,43 @@
 //! rota's end-to-end tests: one program, so that all share one fleet. docs/development.md says how to add one.
 
+/// Makes a test for each version of Cluster API out of an `async fn(Capi)`.
+macro_rules! on_both_versions {
+    ($test:ident) => {
+        mod $test {
+            #[tokio::test]
+            async fn v1beta1() {
+                super::$test(rota_e2e::Capi::V1beta1).await;
+            }
+
+            #[tokio::test]
+            async fn v1beta2() {
+                super::$test(rota_e2e::Capi::V1beta2).await;
+            }
+        }
+    };
+}
+
 mod agreement;
+mod capacity;
+mod clusters;
 mod commands;
+mod deleting;
+mod draining;
+mod emergency;
+mod handover;
+mod hosts;
+mod joining;
+mod leaving;
+mod ownership;
 mod placement;
+mod replacing;
+mod reporting;
 mod samples;
 mod schedules;
 mod stand_in;
+mod starting;
+mod taints;
+mod taking_over;
+
+/// How long a test watches for what must not happen. rota acts within milliseconds when it acts.
+const A_WHILE: std::time::Duration = std::time::Duration::from_secs(1);

@@ -1,26 +1,28 @@
 //! The stand-in is as hard to please as Cluster API, or the other tests would prove little. No replica runs here.
 
-use std::time::Duration;
-
 use rota_e2e::{Capi, Cluster, Kind, Object, Test, Value, json};
 
-const A_WHILE: Duration = Duration::from_secs(1);
+use crate::A_WHILE;
 
-/// Creates a Machine and its two objects by hand, with `metadata` on the infrastructure object.
-async fn create(t: &Test, cluster: &Cluster, name: &str, host: &str, mut metadata: Value) {
-    let reference = |kind: Kind| match t.capi {
+/// The least spec of a Machine whose two objects bear its name.
+pub(crate) fn machine_spec(capi: Capi, cluster: &Cluster, name: &str) -> Value {
+    let reference = |kind: Kind| match capi {
         Capi::V1beta1 => json!({"apiVersion": kind.api_version(), "kind": kind.kind, "name": name}),
         Capi::V1beta2 => json!({"apiGroup": kind.group, "kind": kind.kind, "name": name}),
     };
+    json!({
+        "clusterName": cluster.name,
+        "bootstrap": {"configRef": reference(capi.k0s_config())},
+        "infrastructureRef": reference(capi.remote_machine()),
+    })
+}
+
+/// Creates a Machine and its two objects by hand, with `metadata` on the infrastructure object.
+pub(crate) async fn create(t: &Test, cluster: &Cluster, name: &str, host: &str, mut metadata: Value) {
     metadata["name"] = name.into();
     t.bootstraps().create(json!({"metadata": {"name": name}, "spec": {}})).await;
     t.infrastructures().create(json!({"metadata": metadata, "spec": {"address": format!("{host}.invalid")}})).await;
-    let spec = json!({
-        "clusterName": cluster.name,
-        "bootstrap": {"configRef": reference(t.capi.k0s_config())},
-        "infrastructureRef": reference(t.capi.remote_machine()),
-    });
-    t.machines().create(json!({"metadata": {"name": name}, "spec": spec})).await;
+    t.machines().create(json!({"metadata": {"name": name}, "spec": machine_spec(t.capi, cluster, name)})).await;
 }
 
 #[tokio::test]
