@@ -15,6 +15,8 @@ pub mod machine;
 
 pub mod placement;
 
+pub mod agent;
+
 pub mod manager;
 
 pub mod cli;

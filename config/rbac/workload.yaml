@@ -51,3 +51,26 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+---
+# What it needs besides where a ScheduledMachine has killIfCommands, to install and prune the node agent. There is no
+# bind or escalate: the agent's role is part of rota-workload's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rota-workload-agent
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, update, delete]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [get, create, update, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get, create, update, delete]

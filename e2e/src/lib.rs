@@ -4,6 +4,7 @@
 //! [`StandIn`] for Cluster API. docs/development.md shows how to write one. Everything here panics when it fails,
 //! with a message that says what was being done; the `try_` methods return the server's error instead.
 
+pub mod agent;
 pub mod audit;
 mod cli;
 mod cluster;

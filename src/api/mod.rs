@@ -1,6 +1,7 @@
 //! The custom resource types, their validation, and the names of labels and annotations.
 
 mod address;
+pub mod agent;
 pub mod calendar;
 pub mod condition;
 pub mod crds;

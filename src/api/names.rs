@@ -46,6 +46,17 @@ pub const RECLAIM_REASON: &str = "5spot.finos.org/reclaim-reason";
 /// Annotation on a Node: when it was asked back.
 pub const RECLAIM_REQUESTED_AT: &str = "5spot.finos.org/reclaim-requested-at";
 
+/// Label on a Node, and on the agent's pods: the name of the agent's DaemonSet, which runs where it finds this.
+pub const AGENT: &str = "rota.dev/agent";
+/// Annotation on the agent's pods: the WorkloadCluster's `redeployAgentGeneration`.
+pub const AGENT_GENERATION: &str = "rota.dev/agent-generation";
+/// Annotation on a Node: its machine's `killIfCommands`, as a JSON array.
+pub const KILL_IF_COMMANDS: &str = "rota.dev/kill-if-commands";
+/// Annotation on a Node: when its agent first found no matching process.
+pub const AGENT_SCANNED_AT: &str = "rota.dev/agent-scanned-at";
+/// Taint on a Node until then.
+pub const AGENT_TAINT: &str = "rota.dev/awaiting-agent";
+
 /// Names that belong to Cluster API.
 pub mod capi {
     pub const GROUP: &str = "cluster.x-k8s.io";

@@ -29,7 +29,7 @@ pub struct ScheduledMachineStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Scheduled, MachineReady, NodeTainted, ClusterReachable, SpecValid, UpToDate and Released.
+    /// Ready, Scheduled, MachineReady, NodeTainted, ClusterReachable, SpecValid, AgentRunning, UpToDate and Released.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// When the Machine was last created (RFC 3339).

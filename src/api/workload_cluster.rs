@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use k8s_openapi::api::core::v1::{Affinity, EnvVar, ResourceRequirements, Toleration};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -79,12 +80,39 @@ pub struct WorkloadClusterSpec {
     /// Where the cluster runs. Selectors match it like a label.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
+    /// The namespace of the node agent. It is created if missing, and never deleted. The default is rota-agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), regex(pattern = r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$"))]
+    pub agent_namespace: Option<String>,
+    /// Replaces the agent's affinity, which is for Linux Nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_affinity: Option<Affinity>,
+    /// Added to the agent's own toleration, which is of every taint.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agent_tolerations: Vec<Toleration>,
+    /// Added to the agent's environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agent_env_vars: Vec<EnvVar>,
+    /// Replaces the agent's requests and limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_resources: Option<ResourceRequirements>,
+    /// The registry, with any path, that this cluster pulls the agent's image from in place of the image's own.
+    #[serde(rename = "privateRepoURL", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = r"^((https://)?[-A-Za-z0-9.]+(:[0-9]+)?(/[-a-z0-9._]+)*/?)?$"))]
+    pub private_repo_url: Option<String>,
+    /// Change it to restart the agent's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redeploy_agent_generation: Option<i64>,
 }
 
 impl WorkloadClusterSpec {
     pub fn interval(&self) -> Duration {
         let given = self.interval.as_deref().and_then(|text| parse_duration(text).ok()?.try_into().ok());
         given.unwrap_or(DEFAULT_INTERVAL).max(Duration::from_secs(1))
+    }
+
+    pub fn agent_namespace(&self) -> &str {
+        self.agent_namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or("rota-agent")
     }
 
     /// What selectors match: the object's `labels`, and over them the label-like fields, each under its own name.
@@ -128,6 +156,27 @@ pub struct WorkloadClusterStatus {
     /// What rota has installed in the cluster.
     #[serde(default)]
     pub inventory: Inventory,
+    /// The node agent, while it is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentStatus>,
+}
+
+/// The node agent, as it was last applied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AgentStatus {
+    /// The namespace of its DaemonSet.
+    pub namespace: String,
+    /// The name of its DaemonSet, and of all its other objects.
+    pub name: String,
+    /// The image that it runs.
+    pub image: String,
+    /// The redeployAgentGeneration that it was applied with.
+    pub deployed_generation: i64,
+    /// How many pods it has.
+    pub pods: usize,
+    /// How many of them are Ready.
+    pub ready: usize,
 }
 
 /// Objects in a cluster. Each is listed before it is created, and until it has been pruned.

@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and a few for what they share.
 
+mod agent;
 mod calendar;
 mod catalog;
 mod check;
@@ -54,6 +55,7 @@ enum Command {
     Cluster(cluster::Command),
     #[command(subcommand)]
     Calendar(calendar::Command),
+    Agent(agent::Args),
     Crds(crds::Args),
     Completions(completions::Args),
     /// Print the version of rota and of its time zone database
@@ -73,6 +75,7 @@ impl Command {
             Self::Resume(args) => steer::resume(&args),
             Self::Cluster(command) => cluster::run(&command),
             Self::Calendar(command) => calendar::run(&command),
+            Self::Agent(args) => agent::run(args),
             Self::Crds(args) => crds::run(&args),
             Self::Completions(args) => completions::run(&args),
             Self::Version => version::run(),

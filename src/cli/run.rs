@@ -54,6 +54,9 @@ pub(super) struct Args {
     /// Credential plugins that workload kubeconfigs may run, with arguments of their own choosing
     #[arg(long, env = "ROTA_ALLOW_EXEC", value_name = "COMMAND,...", value_delimiter = ',')]
     allow_exec: Vec<String>,
+    /// The image of the node agent, which is rota's own
+    #[arg(long, env = "ROTA_AGENT_IMAGE", value_name = "IMAGE", default_value = concat!("rota:", env!("CARGO_PKG_VERSION")))]
+    agent_image: String,
     /// More API groups that bootstrap and infrastructure objects may belong to
     #[arg(long, env = "ROTA_PROVIDER_GROUPS", value_name = "GROUP,...", value_delimiter = ',', value_parser = connect::name)]
     provider_groups: Vec<String>,
@@ -100,7 +103,11 @@ pub(super) fn run(mut args: Args) -> anyhow::Result<()> {
             namespaces: Namespaces(args.watch_namespaces.into()),
             inventory: args.inventory_namespaces.into(),
             election: shard::Settings { namespace, wanted: args.shards, replica: args.replica },
-            fleet: fleet::Settings { discover: args.discover, allowed_exec: args.allow_exec },
+            fleet: fleet::Settings {
+                discover: args.discover,
+                allowed_exec: args.allow_exec,
+                agent_image: args.agent_image,
+            },
             machines: machine::Settings {
                 allowed: Allowed::extended(&args.provider_groups, &args.gate_kinds),
                 join_timeout: args.join_timeout,

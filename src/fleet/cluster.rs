@@ -5,7 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{FleetNotice, Link, Object, Registered, SecretName, Shared, install::Installation, link::Target};
+use super::{
+    FleetNotice, Link, Object, Registered, SecretName, Shared, Uid, agent, install::Installation, link::Target,
+};
 use crate::{
     api::{ClusterKey, workload_cluster::MachineCounts},
     shard::Tenure,
@@ -17,6 +19,8 @@ pub struct Needs {
     pub machines: MachineCounts,
     /// The Secret to use if the cluster has no WorkloadCluster yet.
     pub secret: Option<SecretName>,
+    /// Whether any of them has `killIfCommands`.
+    pub agent: bool,
 }
 
 pub struct Cluster {
@@ -29,6 +33,9 @@ pub struct Cluster {
     pub(super) pokes: watch::Sender<()>,
     pub(super) link: Mutex<Link>,
     pub(super) installation: Mutex<Installation>,
+    /// The WorkloadCluster whose machines `clusterctl move` has begun to take away.
+    pub(super) moved: Mutex<Option<Uid>>,
+    pub(super) agent_pods: Mutex<Option<Arc<agent::Pods>>>,
 }
 
 impl Cluster {
@@ -55,10 +62,18 @@ impl Cluster {
         }
     }
 
+    /// Stops all pruning. `clusterctl move` may delete the machines before their WorkloadCluster, and what was
+    /// installed for them is in use under their new management cluster.
+    pub fn mark_moved(&self) {
+        let record = self.record().map(|record| record.uid.clone());
+        *self.moved.lock() = record;
+    }
+
     pub(super) async fn run(self: Arc<Self>) {
         tokio::select! {
             never = self.stay_connected() => match never {},
             never = self.stay_registered() => match never {},
+            never = self.keep_agent() => match never {},
             never = self.stay_installed() => match never {},
         }
     }

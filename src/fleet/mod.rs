@@ -4,6 +4,7 @@
 //! holds, it runs one task, a [`Cluster`], which keeps a [`Link`] to it and keeps its WorkloadCluster true.
 //! Reconcilers state their [`Needs`] as plain data and are told of changes by [`FleetNotice`]s.
 
+mod agent;
 mod backoff;
 mod cache;
 mod cluster;
@@ -27,6 +28,7 @@ mod wire;
 
 use std::sync::Arc;
 
+pub use agent::{Agent, agent_name};
 pub use backoff::Backoff;
 pub use cache::{Cache, Namespaces, Notice, Source};
 pub use cluster::{Cluster, Needs};
@@ -37,7 +39,7 @@ pub use index::Index;
 pub use install::{Installed, Installer, Manifest, Wanted, installed_name};
 pub use kinds::Kinds;
 pub use link::{Link, Outage, OutageReason, SecretName, Session};
-pub use node::{Node, TaintId};
+pub use node::{AgentOrders, Node, TaintId};
 pub use objects::{Deletion, Objects, with_finalizer};
 use parking_lot::RwLock;
 pub use registry::Registered;
@@ -76,6 +78,7 @@ pub struct Settings {
     pub discover: Discover,
     /// The credential plugins that a kubeconfig may name.
     pub allowed_exec: Vec<String>,
+    pub agent_image: String,
 }
 
 /// Which Secrets get a WorkloadCluster without anyone writing one.
@@ -100,7 +103,6 @@ pub enum FleetNotice {
 pub struct Fleet {
     shared: Arc<Shared>,
     clusters: Arc<DashMap<ClusterKey, Arc<Cluster>>>,
-    inbox: mpsc::UnboundedSender<supervisor::Message>,
 }
 
 /// What the clusters' tasks share.
@@ -119,6 +121,7 @@ struct Shared {
     /// Bounds the tasks' requests to the management cluster.
     turns: Semaphore,
     listeners: Listeners,
+    inbox: mpsc::UnboundedSender<supervisor::Message>,
 }
 
 impl Fleet {
@@ -142,7 +145,7 @@ impl Fleet {
             None => self.shared.needs.remove(cluster).map(|(_, needs)| needs),
         };
         if before != needs {
-            drop(self.inbox.send(supervisor::Message::Cluster(cluster.clone())));
+            self.shared.review(cluster);
         }
     }
 
@@ -150,7 +153,7 @@ impl Fleet {
     pub fn set_settled(&self, shard: ShardId, settled: bool) {
         if settled {
             self.shared.settled.insert(shard);
-            drop(self.inbox.send(supervisor::Message::Settled(shard)));
+            drop(self.shared.inbox.send(supervisor::Message::Settled(shard)));
         } else {
             self.shared.settled.remove(&shard);
         }
@@ -169,6 +172,11 @@ impl Fleet {
 }
 
 impl Shared {
+    /// Has the supervisor start, poke or stop a cluster's task. It takes no lock, so a cache's listener may call it.
+    fn review(&self, cluster: &ClusterKey) {
+        drop(self.inbox.send(supervisor::Message::Cluster(cluster.clone())));
+    }
+
     /// The name of the Secret that offers itself as `cluster`, if discovery takes up such offers.
     fn offering(&self, cluster: &ClusterKey) -> Option<String> {
         let offers = |name: &String| {

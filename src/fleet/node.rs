@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, Serialize};
 
 use super::{ForeignCondition, Wire};
-use crate::api::{condition::Truth, names, taint::Effect};
+use crate::api::{agent, condition::Truth, names, taint::Effect};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -20,6 +20,16 @@ pub struct Node {
     pub provider_id: Option<String>,
     /// The Machine that it claims to belong to. A Node can forge this, so it is only ever a reason to keep off.
     pub machine: Option<String>,
+    pub orders: AgentOrders,
+    /// Whether its agent has had a clean scan.
+    pub scanned: bool,
+}
+
+/// What a Node bears for the agent: the label that draws it there, and what it is to look for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AgentOrders {
+    pub agent: Option<String>,
+    pub patterns: Vec<String>,
 }
 
 /// What identifies a taint, as stored in the [`APPLIED_TAINTS`](names::APPLIED_TAINTS) annotation.
@@ -46,8 +56,7 @@ impl Node {
         }
         let (spec, status): (Spec, Status) = (wire.spec(), wire.status());
         let ready = status.conditions.iter().find(|condition| condition.kind == "Ready");
-        let requested =
-            wire.annotation(names::RECLAIM_REQUESTED).is_some_and(|v| v.trim().eq_ignore_ascii_case("true"));
+        let requested = agent::is_requested(wire.annotation(names::RECLAIM_REQUESTED));
         // The reason is the Node's own text, and ends up in statuses, Events and terminals.
         let reason = wire.annotation(names::RECLAIM_REASON).unwrap_or("requested on the Node");
         let recorded = wire.annotation(names::APPLIED_TAINTS);
@@ -64,6 +73,11 @@ impl Node {
             reclaim: requested.then(|| reason.chars().filter(|c| !c.is_control()).take(300).collect()),
             provider_id: spec.provider_id,
             machine: wire.annotation(names::capi::NODE_MACHINE).map(str::to_owned),
+            orders: AgentOrders {
+                agent: wire.label(names::AGENT).map(str::to_owned),
+                patterns: agent::patterns(wire.annotation(names::KILL_IF_COMMANDS)),
+            },
+            scanned: wire.annotation(names::AGENT_SCANNED_AT).is_some(),
         }
     }
 }

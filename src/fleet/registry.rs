@@ -162,6 +162,7 @@ impl Cluster {
             replica: Some(self.shared.holdings.borrow().identity.to_string()),
             server_version: server_version.or_else(|| record.status.server_version.clone()),
             machines: self.needs().machines,
+            agent: self.agent_status(&record.spec, record.status.agent.as_ref()),
             inventory: record.status.inventory.clone(),
         })
     }

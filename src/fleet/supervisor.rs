@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Cluster, Fleet, FleetNotice, Index, Link, Listeners, Management, Notice, Registered, RequestCounts, Settings,
-    Shared, Source,
+    Shared, Source, agent,
     secret::{self, Secret},
 };
 use crate::{
@@ -80,11 +80,12 @@ impl Supervisor {
             secrets,
             needs: Default::default(),
             settled: Default::default(),
-            installers: Default::default(),
+            installers: [agent::INSTALLER.0].into_iter().collect(),
             turns: Semaphore::new(TURNS),
             listeners,
+            inbox: sender,
         };
-        let fleet = Fleet { shared: Arc::new(shared), clusters: Arc::default(), inbox: sender };
+        let fleet = Fleet { shared: Arc::new(shared), clusters: Arc::default() };
         Self { fleet, management, inbox, shards: BTreeMap::new(), tasks: HashMap::new(), users: Index::default() }
     }
 
@@ -157,8 +158,18 @@ impl Supervisor {
         let Some((tenure, management)) = shard else { return };
         let cluster = self.fleet.cluster(key).unwrap_or_else(|| {
             let (link, pokes) = (Link::Connecting.into(), watch::Sender::new(()));
-            let installation = Default::default();
-            let cluster = Arc::new(Cluster { key: key.clone(), tenure, management, shared, pokes, link, installation });
+            let (installation, moved, agent_pods) = Default::default();
+            let cluster = Arc::new(Cluster {
+                key: key.clone(),
+                tenure,
+                management,
+                shared,
+                pokes,
+                link,
+                installation,
+                moved,
+                agent_pods,
+            });
             self.fleet.clusters.insert(key.clone(), cluster.clone());
             let task = Task { secret: None, _handle: AbortOnDropHandle::new(tokio::spawn(cluster.clone().run())) };
             self.tasks.insert(key.clone(), task);

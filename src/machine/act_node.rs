@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::names,
-    fleet::{Deletion, Object, Objects, RequestError, Session, Source},
+    fleet::{AgentOrders, Deletion, Node, Object, Objects, RequestError, Session, Source},
 };
 
 /// How many of one Node's pods are asked to go at a time.
@@ -30,13 +30,16 @@ pub struct NodeAct {
 impl NodeAct {
     pub async fn carry_out(&self, step: NodeStep) -> (Result<Outcome, Failure>, Option<PodWatch>) {
         let (nodes, cache) = (Objects::of::<core::Node>(&self.session.client, ""), self.session.nodes.as_ref());
+        let update = async |node: Arc<Object<Node>>, patch| {
+            let reply = nodes.patch(&node, patch).await;
+            cache.map_or(Ok(()), |cache| cache.written(&node, reply)).map(|()| Outcome::Done)
+        };
         let mut watch = None;
         let (doing, result) = match step {
             NodeStep::Shape { node, cordon, taints } => {
-                let reply = nodes.patch(&node, shape(cordon, taints)).await;
-                let result = cache.map_or(Ok(()), |cache| cache.written(&node, reply));
-                ("updating the Node", result.map(|()| Outcome::Done))
+                ("updating the Node", update(node, shape(cordon, taints)).await)
             }
+            NodeStep::Instruct(node, orders) => ("instructing the agent", update(node, instruct(&orders)).await),
             NodeStep::DeleteLeftover(node) => {
                 let reply = nodes.delete(&node, Deletion::Plain).await;
                 let result = reply.map(|lingering| cache.map(|cache| cache.deleted(&node, lingering)));
@@ -100,6 +103,15 @@ impl NodeAct {
         }
         Ok(wanted.clone())
     }
+}
+
+/// A dismissed agent's scan is forgotten, so that the next one has to make its own.
+fn instruct(orders: &AgentOrders) -> Value {
+    let annotations = match &orders.patterns[..] {
+        [] => json!({names::KILL_IF_COMMANDS: null, names::AGENT_SCANNED_AT: null}),
+        patterns => json!({names::KILL_IF_COMMANDS: json!(patterns).to_string()}),
+    };
+    json!({"metadata": {"labels": {names::AGENT: orders.agent}, "annotations": annotations}})
 }
 
 /// Any patch replaces the taints whole, so the list and our record of it go together, with the resourceVersion.

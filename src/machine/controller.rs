@@ -60,7 +60,7 @@ impl Controller {
         fleet.listen(move |notice| match notice {
             FleetNotice::Cluster(cluster) => told.changed(Subject::Cluster(&cluster.0)),
             FleetNotice::Node(cluster, node) => told.changed(Subject::Node(cluster, node)),
-            FleetNotice::Installed(_) => {}
+            FleetNotice::Installed(cluster) => told.changed(Subject::Installed(cluster)),
         });
         let capi_clusters =
             Source::discovered(&management.reader, &management.kinds, capi::cluster_kind(), capi::VERSIONS)
@@ -139,6 +139,7 @@ impl Controller {
                     .extend(self.strays.as_ref().map(|strays| Job { shard: strays.count.shard_of(&cluster), key }));
             }
             Message::Changed(topic) => self.woken.extend(self.subscriptions.readers(topic).cloned()),
+            Message::Moving(cluster) => self.world.fleet.cluster(&cluster).iter().for_each(|it| it.mark_moved()),
             Message::Listed => self.start_listed_shards(),
             Message::Finished(finished) => self.finish(*finished),
         }

@@ -15,7 +15,7 @@ use std::{cmp::Reverse, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Reason,
+    Reason, agent,
     capi::{ClusterState, Machine},
     facts::{Due, Facts, Reach},
     intent::{Intent, intent, is_in_force},
@@ -124,6 +124,9 @@ fn with_machine(facts: &Facts, memo: &mut Memo, machine: &Live, plan: &mut Plan)
     if let Some(node) = &facts.node {
         let taints = if going || plan.is_emergency() { None } else { taint(facts, memo, machine, node, plan) };
         shape(node, cordon, taints, urgency, plan);
+        if let Some(orders) = agent::new_orders(facts, node).filter(|_| plan.tainting.is_some()) {
+            plan.on_node(Rank::Guard, NodeStep::Instruct(node.clone(), orders));
+        }
     }
     // The record is what keeps another object off the host during the teardown, so only an emergency goes before it.
     let claim = manifests::claim(facts, machine);
@@ -153,7 +156,11 @@ fn with_machine(facts: &Facts, memo: &mut Memo, machine: &Live, plan: &mut Plan)
 
 fn taint(facts: &Facts, memo: &mut Memo, machine: &Machine, node: &Object<Node>, plan: &mut Plan) -> taints::Change {
     let wanted = &facts.object.spec.as_ref().filter(|_| facts.object.checked.0.is_ok())?.node_taints;
-    let tainting = taints::plan(node, wanted, &memo.known_taints, machine.adopted);
+    let startup = agent::startup_taint();
+    let all: Vec<_> = wanted.iter().chain(agent::awaits_scan(facts, node).then_some(&startup)).cloned().collect();
+    let known = [&memo.known_taints[..], &[taints::identify(&startup)]].concat();
+    let mut tainting = taints::plan(node, &all, &known, machine.adopted);
+    tainting.applied.retain(|taint| *taint != startup);
     // Until the Node changes, a write that adds a taint may still be on its way, though the spec has dropped it since.
     if std::mem::replace(&mut memo.tainted_version, node.version) != node.version {
         memo.known_taints.retain(|id| node.recorded_taints.contains(id));

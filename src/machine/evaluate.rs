@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{
     act::Act,
     act_node::NodeAct,
+    agent,
     controller::Controller,
     decide::decide,
     entry::Entry,
@@ -95,6 +96,7 @@ impl Controller {
             replacing: entry.memo.replacing,
             phase: if plan.provisional { facts.object.status.phase } else { Some(summary.0) },
             secret: secret_named(&facts),
+            agent: !agent::patterns(&facts.object).is_empty(),
         };
         let tally = at_home.then(|| Tally::of(&facts, &entry.memo, &plan, line.phase, summary.1));
         plan.wake_by(entry.memo.overdue_at(&facts));

@@ -16,7 +16,7 @@ use crate::{
         host::{HostSpec, Loan},
         schedule::{Moment, Presence},
     },
-    fleet::{Node, Object, Outage, SecretName},
+    fleet::{Agent, Node, Object, Outage, SecretName},
     shard::ShardId,
 };
 
@@ -58,6 +58,8 @@ pub struct Facts {
     pub secret: Option<SecretName>,
     /// The Node that the Machine names.
     pub node: Option<Arc<Object<Node>>>,
+    /// That Node's agent, if the spec calls for one.
+    pub agent: Agent,
     /// That Node's pods, during a drain.
     pub pods: Option<Pods>,
     /// Whether the host has been a Node of this cluster before.

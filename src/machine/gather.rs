@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    agent,
     capi::ClusterState,
     entry::Entry,
     facts::{Facts, Host, Reach},
@@ -87,6 +88,10 @@ impl World {
             current && Some(&*watch.node) == node_name && watch.pods.failure().is_none()
         });
 
+        let guarded = supervised.as_ref().filter(|_| !agent::patterns(&object).is_empty());
+        topics.extend(guarded.map(|_| Topic::of(Subject::Installed(&cluster))));
+        let agent = guarded.map(|cluster| cluster.agent_on(node_name.unwrap_or_default())).unwrap_or_default();
+
         let ledger = local.ledgers.get(&cluster);
         let limit = record.as_ref().and_then(|record| record.spec.max_machines);
         let turn = ledger.is_none_or(|ledger| ledger.has_turn(&key.name));
@@ -115,6 +120,7 @@ impl World {
             held,
             reach,
             node,
+            agent,
             leftover,
         };
         Gathered { facts, session, topics }

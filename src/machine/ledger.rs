@@ -29,6 +29,8 @@ pub struct Line {
     pub replacing: bool,
     pub phase: Option<Phase>,
     pub secret: Option<SecretName>,
+    /// Whether it calls for the node agent.
+    pub agent: bool,
 }
 
 /// What a change to the ledger has made available to others.
@@ -42,6 +44,7 @@ pub struct Freed {
 pub struct Ledger {
     lines: HashMap<Arc<str>, Line>,
     held: usize,
+    agents: u32,
     waiting: BTreeSet<(Reverse<u8>, Arc<str>)>,
     replacing: BTreeSet<Arc<str>>,
     secrets: BTreeMap<Arc<str>, SecretName>,
@@ -78,6 +81,7 @@ impl Ledger {
             Seat::Waiting(priority) => put(&mut self.waiting, (Reverse(priority), name.clone()), present),
             Seat::Held => self.held = self.held.saturating_add_signed(by as isize),
         }
+        self.agents = self.agents.saturating_add_signed(by * i32::from(line.agent));
         put(&mut self.replacing, name.clone(), present && line.replacing);
         match line.secret.clone().filter(|_| present) {
             Some(secret) => self.secrets.insert(name.clone(), secret),
@@ -112,7 +116,11 @@ impl Ledger {
     }
 
     pub fn needs(&self) -> Option<Needs> {
-        (!self.lines.is_empty()).then(|| Needs { machines: self.counts, secret: self.secrets.values().next().cloned() })
+        (!self.lines.is_empty()).then(|| Needs {
+            machines: self.counts,
+            secret: self.secrets.values().next().cloned(),
+            agent: self.agents > 0,
+        })
     }
 }
 

@@ -27,6 +27,8 @@ pub enum Message {
     /// An object without a usable shard label, and the cluster that it names.
     Stray(ObjectKey, ClusterKey),
     Changed(Topic),
+    /// `clusterctl move` is taking a machine of this cluster away.
+    Moving(ClusterKey),
     /// A list has come in that some shard may be waiting for.
     Listed,
     Finished(Box<Finished>),
@@ -60,6 +62,8 @@ pub enum Subject<'a> {
     /// The link, the WorkloadCluster and the Cluster API Cluster.
     Cluster(&'a ObjectKey),
     Node(&'a ClusterKey, &'a str),
+    /// What is installed in the cluster.
+    Installed(&'a ClusterKey),
     Turn(&'a ClusterKey),
 }
 

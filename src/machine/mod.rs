@@ -17,6 +17,7 @@ mod scheduled;
 mod strays;
 
 // The decision. None of these reads a clock or sends a request.
+mod agent;
 mod decide;
 mod drain;
 mod facts;

@@ -18,7 +18,7 @@ use crate::{
         ClusterKey, ObjectKey, names,
         scheduled_machine::{Allowed, ScheduledMachine},
     },
-    fleet::{Cache, Kinds, Management, Notice, Object, Source},
+    fleet::{Cache, Change, Kinds, Management, Notice, Object, Source},
     shard::{ShardCount, ShardId, Tenure},
 };
 
@@ -61,12 +61,22 @@ impl Shard {
         };
         let objects = own(Source::of::<ScheduledMachine>(reader));
         let machines = own(Source::discovered(reader, &management.kinds, capi::machine_kind(), capi::VERSIONS));
+        // The object may be gone before it is decided, so a move is noted as the watch shows it.
+        let (told, wake_object) = (mailbox.clone(), wake(shard, mailbox));
+        let notify = move |notice: Notice<Scheduled>| {
+            if let Notice::Changed(Change { after: Some(object), .. }) = &notice
+                && object.moving
+            {
+                told.send(Message::Moving(object.cluster.clone()));
+            }
+            wake_object(notice);
+        };
         let desk = Desk {
             shard,
             count: tenure.count(),
             client: management.connection.client(tenure.fence()),
             kinds: management.kinds.clone(),
-            objects: objects.watch(move |wire| Scheduled::project(wire, &allowed), wake(shard, mailbox)),
+            objects: objects.watch(move |wire| Scheduled::project(wire, &allowed), notify),
             machines: machines.watch(Machine::project, wake(shard, mailbox)),
             strays: strays.cache.clone(),
             hosts: hosts.clone(),

@@ -1,7 +1,7 @@
 //! Puts a decision into words: the phase, the reason and the conditions. Pure.
 
 use super::{
-    Reason,
+    Reason, agent,
     capi::ClusterState,
     facts::{Due, Facts, Reach},
     intent::Intent,
@@ -133,6 +133,7 @@ fn conditions(facts: &Facts, plan: &Plan, summary: (Phase, Reason), message: &st
     put("NodeTainted", tainted(facts, plan));
     put("ClusterReachable", reachable(facts));
     put("SpecValid", spec_valid(facts));
+    agent::condition(facts).into_iter().for_each(|verdict| put(agent::CONDITION, verdict));
     match &facts.machine {
         Some(machine) if machine.template.as_ref().is_some_and(|made| *made != facts.object.template) => {
             let message = "edits to bootstrapSpec, infrastructureSpec or machineTemplate apply at the next opening";
@@ -148,9 +149,9 @@ fn conditions(facts: &Facts, plan: &Plan, summary: (Phase, Reason), message: &st
     set.finish()
 }
 
-type Verdict = (Truth, String, String);
+pub type Verdict = (Truth, String, String);
 
-fn verdict(truth: impl Into<Truth>, reason: impl ToString, message: impl Into<String>) -> Verdict {
+pub fn verdict(truth: impl Into<Truth>, reason: impl ToString, message: impl Into<String>) -> Verdict {
     (truth.into(), reason.to_string(), message.into())
 }
 

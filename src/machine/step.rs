@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{hold::Hold, host::HostSpec, status::ScheduledMachineStatus},
-    fleet::{Node, Object, RequestError, Uid},
+    fleet::{AgentOrders, Node, Object, RequestError, Uid},
     shard::ShardId,
 };
 
@@ -86,6 +86,8 @@ pub enum NodeStep {
         cordon: Option<bool>,
         taints: taints::Change,
     },
+    /// Tell the node agent what to look for, or dismiss it.
+    Instruct(Arc<Object<Node>>, AgentOrders),
     WatchPods(String),
     Evict(Pods),
     Kill(Pods),

@@ -17,6 +17,7 @@ macro_rules! on_both_versions {
     };
 }
 
+mod agent;
 mod agreement;
 mod capacity;
 mod clusters;
@@ -26,10 +27,12 @@ mod draining;
 mod emergency;
 mod handover;
 mod hosts;
+mod inventory;
 mod joining;
 mod leaving;
 mod ownership;
 mod placement;
+mod registry;
 mod replacing;
 mod reporting;
 mod samples;

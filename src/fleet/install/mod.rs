@@ -33,7 +33,7 @@ pub enum Installed {
 /// A reconciler's right to install. It must speak for every cluster in [`Fleet::clusters`], even to want nothing,
 /// because nothing is pruned from a cluster until all installers have. What it says lasts as long as that [`Cluster`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Installer(&'static str);
+pub struct Installer(pub(super) &'static str);
 
 impl Fleet {
     /// Call this before the supervisor runs. What an earlier run installed is pruned if no installer wants it.

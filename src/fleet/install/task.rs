@@ -125,7 +125,8 @@ impl Cluster {
         } else {
             let wishes = self.installation.lock().wishes.clone();
             let all_spoke = wishes.len() == self.shared.installers.len();
-            (wishes, all_spoke && needs.is_some())
+            let moved = self.moved.lock().as_ref() == Some(&record.uid);
+            (wishes, all_spoke && needs.is_some() && !moved)
         };
         let (inventory, interval) = (record.status.inventory.entries.clone(), record.spec.interval());
         Some(Goal { session, wishes, complete, inventory, interval })

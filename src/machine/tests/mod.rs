@@ -126,6 +126,7 @@ impl Scene {
     fn out(patch: Value) -> Self {
         let object = scheduled(&patch);
         let facts = Facts {
+            agent: Default::default(),
             now: at("00:00:00"),
             cluster: object.cluster.clone(),
             object,
