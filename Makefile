@@ -66,9 +66,11 @@ demo: build tools
 	@$(TARGET)/debug/local-fleet demo
 
 PROFILE ?= release
+# 5-Spot listens on all addresses, so with it everything runs in a network namespace that has only loopback.
+ISOLATED = $(if $(FIVE_SPOT),unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -)
 bench: tools
 	$(CARGO) build --workspace --locked --profile $(PROFILE) --bin rota --bin rota-benches
-	$(TARGET)/$(PROFILE:dev=debug)/rota-benches $(B)
+	$(ISOLATED) $(TARGET)/$(PROFILE:dev=debug)/rota-benches $(FIVE_SPOT:%=--five-spot %) $(B)
 
 tools: $(KUBEBUILDER_ASSETS) $(HELM)
 

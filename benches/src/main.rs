@@ -5,6 +5,7 @@ mod failover;
 mod figure;
 mod reclaim;
 mod rest;
+mod scale;
 
 use clap::{Parser, ValueEnum};
 
@@ -18,6 +19,16 @@ enum Group {
     Failover,
     /// Requests while nothing changes.
     Rest,
+    /// A thousand machines at one boundary, against the floor.
+    Opening,
+    /// Five thousand machines due at the start, on one replica and on three, with reclaims meanwhile.
+    ColdStart,
+    /// A thousand drains at once.
+    Closing,
+    /// Twenty thousand machines in a thousand clusters.
+    Fleet,
+    /// Node heartbeats and other people's Secrets.
+    Noise,
 }
 
 /// Measures the `rota` beside this program, or ROTA_BIN, on local API servers.
@@ -25,17 +36,24 @@ enum Group {
 struct Args {
     /// The groups to run [default: all]
     groups: Vec<Group>,
+    #[command(flatten)]
+    scale: scale::Options,
 }
 
 #[tokio::main]
 async fn main() {
-    let chosen = Args::parse().groups;
+    let Args { groups: chosen, scale } = Args::parse();
     for group in if chosen.is_empty() { Group::value_variants() } else { &chosen } {
         match group {
             Group::Boundary => boundary::run().await,
             Group::Reclaim => reclaim::run().await,
             Group::Failover => failover::run().await,
             Group::Rest => rest::run().await,
+            Group::Opening => scale::opening::run(&scale).await,
+            Group::ColdStart => scale::cold_start::run(&scale).await,
+            Group::Closing => scale::closing::run(&scale).await,
+            Group::Fleet => scale::fleet::run(&scale).await,
+            Group::Noise => scale::noise::run(&scale).await,
         }
     }
 }

@@ -91,6 +91,12 @@ impl Objects {
         self.or_fail("list", "objects", self.try_list().await)
     }
 
+    /// How many there are, labelled or not. It fetches only one.
+    pub async fn count(&self) -> usize {
+        let page = self.or_fail("count", "objects", self.send(Method::GET, "?limit=1", JSON, Vec::new()).await);
+        page.items("/items").len() + page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0) as usize
+    }
+
     pub async fn names(&self) -> Vec<String> {
         self.list().await.iter().map(|object| object.name().to_owned()).collect()
     }

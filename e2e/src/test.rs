@@ -67,10 +67,14 @@ impl Test {
 
     /// Starts a management server for this test alone, with these extra flags. That takes seconds of processor time.
     pub async fn private(flags: &[&str]) -> Self {
+        Self::private_on(Capi::V1beta2, flags).await
+    }
+
+    pub async fn private_on(capi: Capi, flags: &[&str]) -> Self {
         Need::Servers.require(servers::binary("kube-apiserver").exists());
         let server = Server::start("private", flags).await;
-        install::management(&server, Capi::V1beta2).await;
-        Self::new(Arc::new(server), Capi::V1beta2, true).await
+        install::management(&server, capi).await;
+        Self::new(Arc::new(server), capi, true).await
     }
 
     /// As [`start`](Self::start), for a test that counts on cascading deletes or on a namespace's deletion.

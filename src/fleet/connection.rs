@@ -40,8 +40,12 @@ const STREAMS_PER_CONNECTION: usize = 80;
 type Http = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Body>;
 type ReplyBody = UnsyncBoxBody<bytes::Bytes, BoxError>;
 
-/// Requests sent, by server, verb and result.
-pub type RequestCounts = Family<RequestLabels, Counter>;
+#[derive(Clone, Default)]
+pub struct RequestCounts {
+    pub sent: Family<RequestLabels, Counter>,
+    /// The bytes that watches have brought, by server.
+    pub watched: Family<[(&'static str, &'static str); 1], Counter>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct RequestLabels {
@@ -135,9 +139,14 @@ impl Inner {
         let verb = verb(&request);
         let deadline = if verb == "list" { LIST_DEADLINE } else { REPLY_DEADLINE };
         let pool = self.pool();
+        let watched = self.counts.watched.get_or_create_owned(&[("server", self.server.into())]);
         let exchange = async move {
             let (head, body) = pool.request(request).await?.into_parts();
             let body = if verb == "watch" && head.status.is_success() {
+                let body = body.map_frame(move |frame| {
+                    watched.inc_by(frame.data_ref().map_or(0, |data| data.len() as u64));
+                    frame
+                });
                 // The reference to the pool keeps the stream counted.
                 let frames = futures::stream::unfold((body, pool), async |(mut body, pool)| {
                     let frame = timeout(WATCH_SILENCE, body.frame()).await.ok()??;
@@ -153,7 +162,7 @@ impl Inner {
         let reply = timeout(deadline, exchange).await;
         let reply = reply.unwrap_or_else(|_| Err(format!("no answer in {} s", deadline.as_secs()).into()));
         let code = reply.as_ref().map_or(0, |reply| reply.status().as_u16());
-        self.counts.get_or_create(&RequestLabels { server: self.server.into(), verb, code }).inc();
+        self.counts.sent.get_or_create(&RequestLabels { server: self.server.into(), verb, code }).inc();
         reply
     }
 

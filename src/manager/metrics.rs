@@ -20,7 +20,8 @@ pub(super) fn register(
     fleet: Fleet,
 ) {
     registry.register("build", "The version of rota", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
-    registry.register("requests", "Requests to API servers; code 0 means no answer", requests);
+    registry.register("requests", "Requests to API servers; code 0 means no answer", requests.sent);
+    registry.register("watch_bytes", "Bytes that watches have brought", requests.watched);
     registry.register_collector(Box::new(Election(holdings)));
     registry.register_collector(Box::new(fleet));
 }

@@ -1,0 +1,130 @@
+//! A controller starts, and finds thousands of machines due that it has never seen.
+
+use std::{path::Path, time::Duration};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use rota_e2e::{
+    Capi, Cluster, Replica, Test,
+    audit::{Request, Verb},
+    timetable,
+};
+
+use super::{Options, contender, load, ratio, within};
+use crate::figure;
+
+const CLUSTERS: usize = 100;
+const RECLAIMS: usize = 100;
+/// 5-Spot is stopped after this long, finished or not.
+const PEER_LIMIT: Duration = Duration::from_secs(145);
+
+pub(crate) async fn run(options: &Options) {
+    let count = options.sized(5000);
+    let method =
+        format!("{count} machines are due in {CLUSTERS} clusters, and {RECLAIMS} others are reclaimed meanwhile");
+    figure::heading("Cold start", &method);
+    let (memory, traffic) = one_replica(count).await;
+    three_replicas(count, memory, traffic).await;
+    if let Some(binary) = &options.five_spot {
+        five_spot(binary, count, memory).await;
+    }
+}
+
+async fn prepare(t: &Test, east: &Cluster, count: usize) {
+    t.stand_in.stop();
+    load::clusters(t, east, CLUSTERS).await;
+    load::machines(t, east, count, CLUSTERS, &timetable::open()).await;
+}
+
+async fn one_replica(count: usize) -> (f64, usize) {
+    let t = Test::private_on(Capi::V1beta1, &[]).await;
+    let (east, first) = tokio::join!(t.cluster("east"), contender::rota(&t));
+    let nodes = join_all((0..RECLAIMS).map(|number| t.machine(&format!("lent-{number}"), &east).join())).await;
+    first.stop().await;
+    prepare(&t, &east, count).await;
+
+    let start = Timestamp::now();
+    let replica = [contender::rota(&t).await];
+    load::until("the first Machines", async || t.machines().count().await > RECLAIMS + count / 10).await;
+    let mut asked = Vec::new();
+    for node in &nodes {
+        asked.push(Timestamp::now());
+        east.reclaim(node).await;
+        tokio::time::sleep(Duration::from_millis(count as u64 / 50)).await;
+    }
+    until_all_active(&t, &replica, count).await;
+    let (memory, cpu, traffic) =
+        (contender::peak_memory(&replica[0]), contender::cpu(&replica[0]), traffic(&replica).await);
+    replica[0].stop().await;
+
+    let requests = t.audit().matching(|it| it.received >= start);
+    let last = load::span(start, *load::creations(&requests).last().expect("Machines were made"));
+    let floor = load::floor(&t, &requests, count).await;
+    figure::value("the floor", &format!("{floor:.1?}"), None);
+    ratio("all made", &format!("{last:.1?}"), (last.div_duration_f64(floor), "the floor"), 2.0);
+    figure::value("peak memory", &format!("{memory:.0} MiB"), Some(("75 MiB", memory <= 75.0)));
+    figure::value("processor time", &format!("{cpu:.1?}"), None);
+    within("reclaim to Machine deleted, p99", reclaim_p99(&requests, &asked), Duration::from_millis(500));
+    (memory, traffic)
+}
+
+fn reclaim_p99(requests: &[Request], asked: &[Timestamp]) -> Duration {
+    let wait = |(number, asked): (usize, &Timestamp)| {
+        let name = format!("lent-{number}");
+        let deleted = requests.iter().find(|it| it.is(Verb::Delete, "machines") && it.name == name && it.succeeded());
+        load::span(*asked, deleted.expect("every reclaimed Machine was deleted").answered)
+    };
+    let mut waits: Vec<_> = asked.iter().enumerate().map(wait).collect();
+    waits.sort();
+    waits[(waits.len() * 99).div_ceil(100) - 1]
+}
+
+async fn three_replicas(count: usize, one_memory: f64, one_traffic: usize) {
+    let t = Test::private_on(Capi::V1beta1, &[]).await;
+    prepare(&t, &t.cluster("east").await, count).await;
+    let start = Timestamp::now();
+    let replicas = join_all([(); 3].map(|()| contender::rota(&t))).await;
+    until_all_active(&t, &replicas, count).await;
+    let last = load::span(start, *load::creations(&t.audit().requests()).last().expect("Machines were made"));
+    figure::value("three replicas: all made", &format!("{last:.1?}"), None);
+
+    let memory = replicas.iter().map(|replica| contender::peak_memory(replica)).fold(0.0, f64::max);
+    ratio("three replicas: most memory", &format!("{memory:.0} MiB"), (memory / one_memory, "one's"), 0.6);
+    let mean = traffic(&replicas).await / replicas.len();
+    let share = mean as f64 / one_traffic as f64;
+    ratio("three replicas: mean watch traffic", &format!("{} MiB", mean >> 20), (share, "one's"), 0.4);
+}
+
+async fn until_all_active(t: &Test, replicas: &[Replica], count: usize) {
+    load::until("every Machine", async || t.machines().count().await >= count).await;
+    load::until_quiet(t).await;
+    assert_eq!(contender::total(replicas, "rota_machines", &[("phase", "Active")]).await, count);
+}
+
+async fn traffic(replicas: &[Replica]) -> usize {
+    contender::total(replicas, "rota_watch_bytes_total", &[("server", "management")]).await
+}
+
+async fn five_spot(binary: &Path, count: usize, our_memory: f64) {
+    let t = Test::private_on(Capi::V1beta1, &[]).await;
+    let east = t.cluster("east").await;
+    t.stand_in.stop();
+    load::clusters(&t, &east, CLUSTERS).await;
+    // To 5-Spot an empty list of hours means none.
+    let always = rota_e2e::json!({"daysOfWeek": ["mon-sun"], "hoursOfDay": ["0-23"]});
+    load::machines(&t, &east, count, CLUSTERS, &always).await;
+    let start = Timestamp::now();
+    let process = contender::five_spot(&t, binary).await;
+    load::until_within(PEER_LIMIT, async || t.machines().count().await == count).await;
+    let (took, memory, cpu) =
+        (load::span(start, Timestamp::now()), contender::peak_memory(&process), contender::cpu(&process));
+    drop(process);
+    let failed = t.scheduled().list().await.iter().filter(|it| it.phase() == "Error").count();
+    figure::value(
+        "5-Spot: made",
+        &format!("{} in {took:.0?}, {failed} left in Error", t.machines().count().await),
+        None,
+    );
+    figure::value("5-Spot: peak memory, and processor time", &format!("{memory:.0} MiB, {cpu:.1?}"), None);
+    ratio("rota's memory", &format!("{our_memory:.0} MiB"), (our_memory / memory, "5-Spot's"), 0.5);
+}

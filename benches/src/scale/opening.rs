@@ -1,0 +1,126 @@
+//! A thousand machines at rest, and then opening at one boundary.
+
+use std::{path::Path, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+use rota_e2e::{
+    Capi, Test, Value,
+    audit::{Request, Verb},
+    json,
+    process::Process,
+    timetable,
+};
+
+use super::{Options, contender, load, ratio, within};
+use crate::figure;
+
+const CLUSTERS: usize = 10;
+const REST: Duration = Duration::from_secs(60);
+/// The time allowed for creating the objects and for the controller to take them in.
+const SETTLING: Duration = Duration::from_secs(45);
+
+struct Measured {
+    at_rest: usize,
+    first: Duration,
+    last: Duration,
+    requests: Vec<Request>,
+    cpu: Duration,
+    memory: f64,
+}
+
+pub(crate) async fn run(options: &Options) {
+    let count = options.sized(1000);
+    figure::heading(
+        "Opening",
+        &format!("{count} machines in {CLUSTERS} clusters rest for {REST:?}, then open at once"),
+    );
+    let (t, opens) = prepare(count, || {
+        let opens = timetable::in_seconds((SETTLING + REST).as_secs() as i64);
+        (opens, timetable::opening_at(opens))
+    })
+    .await;
+    let replica = contender::rota(&t).await;
+    let ours = measure(&t, &replica, count, opens).await;
+    replica.stop().await;
+    let floor = load::floor(&t, &ours.requests, count).await;
+    drop(t);
+
+    let each = |measured: &Measured| measured.requests.len() as f64 / count as f64;
+    figure::value("requests a minute at rest", &ours.at_rest.to_string(), Some(("none", ours.at_rest == 0)));
+    within("first Machine", ours.first, Duration::from_millis(100));
+    figure::value("the floor", &format!("{floor:.1?}"), None);
+    ratio("last Machine", &format!("{:.1?}", ours.last), (ours.last.div_duration_f64(floor), "the floor"), 1.25);
+    // A cluster's own status is not the cost of any one opening, and is lost in the rounding.
+    figure::value("requests per opening", &format!("{:.1}", each(&ours)), Some(("6", each(&ours) < 6.25)));
+    figure::value("processor time, and peak memory", &format!("{:.2?}, {:.0} MiB", ours.cpu, ours.memory), None);
+
+    let Some(binary) = &options.five_spot else { return };
+    let peer = five_spot(binary, count).await;
+    figure::value("5-Spot: requests a minute at rest", &peer.at_rest.to_string(), None);
+    figure::value("5-Spot: first and last Machine", &format!("{:.1?}, {:.1?}", peer.first, peer.last), None);
+    figure::value("5-Spot: requests per opening", &format!("{:.1}", each(&peer)), None);
+    figure::value(
+        "5-Spot: processor time, and peak memory",
+        &format!("{:.2?}, {:.0} MiB", peer.cpu, peer.memory),
+        None,
+    );
+    ratio(
+        "rota's last Machine",
+        &format!("{:.1?}", ours.last),
+        (ours.last.div_duration_f64(peer.last), "5-Spot's"),
+        0.5,
+    );
+    ratio(
+        "rota's processor time",
+        &format!("{:.2?}", ours.cpu),
+        (ours.cpu.div_duration_f64(peer.cpu), "5-Spot's"),
+        0.5,
+    );
+    ratio("rota's memory", &format!("{:.0} MiB", ours.memory), (ours.memory / peer.memory, "5-Spot's"), 0.5);
+}
+
+async fn five_spot(binary: &Path, count: usize) -> Measured {
+    let (t, opens) = prepare(count, whole_hour).await;
+    load::sleep_until(opens - SETTLING - REST).await;
+    let process = contender::five_spot(&t, binary).await;
+    measure(&t, &process, count, opens).await
+}
+
+/// 5-Spot knows only whole hours. Somewhere one begins on the hour, at a quarter past and at half past.
+fn whole_hour() -> (Timestamp, Value) {
+    let earliest = (Timestamp::now() + SETTLING + REST).as_second();
+    let next = |(zone, offset): (&'static str, i64)| {
+        let hours = (earliest + offset * 60) / 3600 + 1;
+        (Timestamp::UNIX_EPOCH + SignedDuration::from_mins(hours * 60 - offset), zone, hours % 24)
+    };
+    let zones = [("UTC", 0), ("Asia/Kathmandu", 345), ("Asia/Kolkata", 330)];
+    let (opens, zone, hour) = zones.into_iter().map(next).min().expect("there are zones");
+    (opens, json!({"daysOfWeek": ["mon-sun"], "hoursOfDay": [hour.to_string()], "timezone": zone}))
+}
+
+/// 5-Spot speaks only Cluster API v1beta1, so both are given that.
+async fn prepare(count: usize, schedule: impl FnOnce() -> (Timestamp, Value)) -> (Test, Timestamp) {
+    let t = Test::private_on(Capi::V1beta1, &[]).await;
+    let east = t.cluster("east").await;
+    t.stand_in.stop();
+    load::clusters(&t, &east, CLUSTERS).await;
+    let (opens, schedule) = schedule();
+    load::machines(&t, &east, count, CLUSTERS, &schedule).await;
+    (t, opens)
+}
+
+async fn measure(t: &Test, process: &Process, count: usize, opens: Timestamp) -> Measured {
+    load::sleep_until(opens - Duration::from_millis(100)).await;
+    let before = contender::cpu(process);
+    load::sleep_until(opens + Duration::from_secs(1)).await;
+    load::until("every Machine", async || t.machines().count().await == count).await;
+    load::until_quiet(t).await;
+    let cpu = contender::cpu(process) - before;
+
+    let mut requests = t.audit().matching(|it| it.resource != "leases" && it.verb != Verb::Watch);
+    requests.retain(|it| it.received >= opens - REST);
+    let opening = requests.split_off(requests.partition_point(|it| it.received < opens));
+    let made = load::creations(&opening);
+    let (first, last) = (load::span(opens, made[0]), load::span(opens, made[made.len() - 1]));
+    Measured { at_rest: requests.len(), first, last, requests: opening, cpu, memory: contender::peak_memory(process) }
+}
