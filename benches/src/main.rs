@@ -1,11 +1,13 @@
 //! rota's benchmarks. Each group of figures is a module, and prints each figure beside a baseline from the same run.
 
 mod boundary;
+mod commands;
 mod failover;
 mod figure;
 mod reclaim;
 mod rest;
 mod scale;
+mod timetable;
 
 use clap::{Parser, ValueEnum};
 
@@ -19,6 +21,12 @@ enum Group {
     Failover,
     /// Requests while nothing changes.
     Rest,
+    /// The next boundary of a timetable.
+    Timetable,
+    /// `check` and `plan` of many objects.
+    Offline,
+    /// `status` of many machines.
+    Status,
     /// A thousand machines at one boundary, against the floor.
     Opening,
     /// Five thousand machines due at the start, on one replica and on three, with reclaims meanwhile.
@@ -48,6 +56,9 @@ async fn main() {
             Group::Boundary => boundary::run().await,
             Group::Reclaim => reclaim::run().await,
             Group::Failover => failover::run().await,
+            Group::Timetable => timetable::run(),
+            Group::Offline => commands::offline().await,
+            Group::Status => commands::status().await,
             Group::Rest => rest::run().await,
             Group::Opening => scale::opening::run(&scale).await,
             Group::ColdStart => scale::cold_start::run(&scale).await,
