@@ -4,6 +4,7 @@ mod boundary;
 mod commands;
 mod failover;
 mod figure;
+mod placements;
 mod reclaim;
 mod rest;
 mod scale;
@@ -37,6 +38,8 @@ enum Group {
     Fleet,
     /// Node heartbeats and other people's Secrets.
     Noise,
+    /// Many placements at rest, and from a ceiling to the next cluster.
+    Placements,
 }
 
 /// Measures the `rota` beside this program, or ROTA_BIN, on local API servers.
@@ -59,6 +62,7 @@ async fn main() {
             Group::Timetable => timetable::run(),
             Group::Offline => commands::offline().await,
             Group::Status => commands::status().await,
+            Group::Placements => placements::run().await,
             Group::Rest => rest::run().await,
             Group::Opening => scale::opening::run(&scale).await,
             Group::ColdStart => scale::cold_start::run(&scale).await,

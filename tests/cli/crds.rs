@@ -36,7 +36,8 @@ fn covers(path: &str, ours: &Value, theirs: &Value) {
     for key in
         ["default", "enum", "maxLength", "maxItems", "minimum", "maximum", "x-kubernetes-preserve-unknown-fields"]
     {
-        assert!(theirs[key].is_null() || ours[key] == theirs[key], "{path} differs in {key}");
+        let same_number = theirs[key].is_number() && ours[key].as_f64() == theirs[key].as_f64();
+        assert!(theirs[key].is_null() || ours[key] == theirs[key] || same_number, "{path} differs in {key}");
     }
     // An object without a spec means nothing under either.
     for name in ours["required"].as_array().into_iter().flatten().filter(|_| !path.is_empty()) {
