@@ -3,16 +3,13 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use futures::future::join_all;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{
-    Capi, Kubeconfig, Object, Objects, eventually, kind, outside_folder, repository, servers::Server, stand_in,
-};
+use crate::{Capi, Kubeconfig, Object, Objects, eventually, kind, repository, servers::Server, stand_in};
 
 /// The objects in a YAML file.
 pub fn manifests(path: &Path) -> Vec<Object> {
@@ -65,9 +62,8 @@ pub async fn cluster_api_crds(client: &Client, capi: Capi) {
 
 /// Installs the real CRD if `ROTA_TEST_CRDS` has it, and else the small one. One that is already there stays.
 pub async fn outside_crd(client: &Client, capi: Capi, small: Object) {
-    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| outside_folder("ROTA_TEST_CRDS"));
     let release = if capi == Capi::V1beta1 { "v1beta1" } else { "current" };
-    let real = FOLDER.as_ref().map(|folder| folder.join(release));
+    let real = std::env::var_os("ROTA_TEST_CRDS").map(|folder| Path::new(&folder).join(release));
     assert!(real.as_ref().is_none_or(|folder| folder.is_dir()), "ROTA_TEST_CRDS has no folder named {release}");
     let file = format!("{}_{}.yaml", small.text("/spec/group"), small.text("/spec/names/plural"));
     let body = real.and_then(|folder| fs::read(folder.join(file)).ok());

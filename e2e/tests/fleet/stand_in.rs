@@ -1,6 +1,6 @@
 //! The stand-in is as hard to please as Cluster API, or the other tests would prove little. No replica runs here.
 
-use rota_e2e::{Capi, Cluster, Kind, Object, Test, Value, json};
+use rota_e2e::{Capi, Cluster, Kind, Object, Objects, Test, Value, json, kind};
 
 use crate::A_WHILE;
 
@@ -72,4 +72,15 @@ async fn two_machines_on_one_host_count_as_harm() {
     create(&t, &east, "b", "shared", json!({})).await;
     t.machines().wait("b", "to be provisioned", |machine| !machine["spec"]["providerID"].is_null()).await;
     assert_eq!(t.stand_in.take_harm(), ["b took shared.invalid:22 while a held it"]);
+}
+
+#[tokio::test]
+async fn real_crds_are_used_in_place_of_ours_when_given() {
+    let given = rota_e2e::outside_folder("ROTA_TEST_CRDS").is_some();
+    for capi in [Capi::V1beta2, Capi::V1beta1] {
+        let t = Test::start_on(capi).await;
+        let crd = Objects::all(&t.client, kind::CRD).get("machines.cluster.x-k8s.io").await;
+        assert!(!given || crd.annotation("controller-gen.kubebuilder.io/version").is_some());
+        assert!(crd.items("/spec/versions").iter().any(|it| it["name"] == capi.version() && it["storage"] == true));
+    }
 }

@@ -118,7 +118,7 @@ async fn crash(t: &Test, narrator: &Narrator, cluster: &Cluster, mut replicas: V
     let took = start.elapsed().as_secs_f64();
     let moved = |record: &Object| !record.text("/status/replica").starts_with(&victim.name);
     t.workload_clusters().wait_all("to move", |all| all.iter().all(|record| moved(record))).await;
-    narrator.announce(&format!("After {took:.1} s the shards are: {}. No machine noticed.", show(&after)));
+    narrator.announce(&format!("After {took:.1} s the shards are: {}.", show(&after)));
 }
 
 /// Plays the scheduler: puts a pod on each Node of a workload server that turns Ready.
