@@ -25,6 +25,10 @@ impl Timings {
         self.0.sort();
     }
 
+    pub(crate) fn percentile(&self, percent: usize) -> Duration {
+        self.0[(self.0.len() * percent).div_ceil(100) - 1]
+    }
+
     fn median(&self) -> Duration {
         self.0[self.0.len() / 2]
     }

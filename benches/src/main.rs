@@ -1,5 +1,6 @@
 //! rota's benchmarks. Each group of figures is a module, and prints each figure beside a baseline from the same run.
 
+mod agent;
 mod boundary;
 mod commands;
 mod failover;
@@ -14,6 +15,8 @@ use clap::{Parser, ValueEnum};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Group {
+    /// From the start of a process to the reclaim annotation, and what the node agent costs.
+    Agent,
     /// From an opening to the Machine's creation.
     Boundary,
     /// From the reclaim annotation to the deletion of the Machine and its pods.
@@ -56,6 +59,7 @@ async fn main() {
     let Args { groups: chosen, scale } = Args::parse();
     for group in if chosen.is_empty() { Group::value_variants() } else { &chosen } {
         match group {
+            Group::Agent => agent::run().await,
             Group::Boundary => boundary::run().await,
             Group::Reclaim => reclaim::run().await,
             Group::Failover => failover::run().await,

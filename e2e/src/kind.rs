@@ -20,6 +20,7 @@ impl Kind {
 }
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const ADMISSION: &str = "admissionregistration.k8s.io";
 const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io";
 
 pub const SCHEDULED_MACHINE: Kind = Kind::new("5spot.finos.org", "v1alpha1", "ScheduledMachine", "scheduledmachines");
@@ -54,6 +55,10 @@ pub const ROLE_BINDING: Kind = Kind::new(RBAC, "v1", "RoleBinding", "rolebinding
 pub const CLUSTER_ROLE: Kind = Kind::new(RBAC, "v1", "ClusterRole", "clusterroles");
 pub const CLUSTER_ROLE_BINDING: Kind = Kind::new(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings");
 pub const ACCESS_REVIEW: Kind = Kind::new("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
+pub const ADMISSION_POLICY: Kind =
+    Kind::new(ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+pub const ADMISSION_BINDING: Kind =
+    Kind::new(ADMISSION, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
 pub const FLOW_SCHEMA: Kind = Kind::new(FLOW_CONTROL, "v1", "FlowSchema", "flowschemas");
 pub const PRIORITY_LEVEL: Kind =
     Kind::new(FLOW_CONTROL, "v1", "PriorityLevelConfiguration", "prioritylevelconfigurations");

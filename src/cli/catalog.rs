@@ -66,11 +66,19 @@ impl Catalog {
     }
 
     pub(super) async fn from_server(server: &Server, selection: &Selection) -> anyhow::Result<Self> {
+        Self::around(server, server.scope(selection), server.machines(selection).await?).await
+    }
+
+    /// These machines, with the Schedules and Calendars in `scope` if any of them uses one.
+    pub(super) async fn around(
+        server: &Server,
+        scope: Option<&str>,
+        machines: Vec<ScheduledMachine>,
+    ) -> anyhow::Result<Self> {
         async fn list<K: Kind>(server: &Server, scope: Option<&str>, needed: bool) -> anyhow::Result<Vec<Sourced<K>>> {
             Ok(if needed { live(server.list(scope, ListParams::default()).await?) } else { Vec::new() })
         }
-        let scope = server.scope(selection);
-        let machines = live(server.machines(selection).await?);
+        let machines = live(machines);
         let shared = machines.iter().any(|machine| machine.object.spec.schedule.reference.is_some());
         let dated = shared || machines.iter().any(|machine| !machine.object.spec.schedule.times.exceptions.is_empty());
         let (schedules, calendars) = tokio::try_join!(list(server, scope, shared), list(server, scope, dated))?;
@@ -170,7 +178,13 @@ impl Planned<'_> {
         self.windows_of(&self.presence, range)
     }
 
-    /// The same without the machine's own offset.
+    /// Whether the machine is wanted in at `now`, on the same supposition.
+    pub(super) fn is_due(&self, now: Timestamp) -> bool {
+        let end = now.saturating_add(jiff::SignedDuration::from_secs(1)).unwrap_or(now);
+        !self.windows(Interval { start: now, end }).is_empty()
+    }
+
+    /// The windows without the machine's own offset.
     pub(super) fn unspread_windows(&self, range: Interval) -> Vec<Interval> {
         self.windows_of(&self.presence.unspread(), range)
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use kube::{
     Api, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::{output, selector};
 use crate::api::{ObjectKey, host::GroupKind, problem::object_name, scheduled_machine::ScheduledMachine};
+use crate::fleet::Wire;
 
 /// The field manager of what people do through the command line, as distinct from what the manager does.
 pub(super) const FIELD_MANAGER: &str = "rota-cli";
@@ -34,6 +35,23 @@ pub(super) struct Connect {
     /// The namespace [default: the context's]
     #[arg(short, long, value_parser = name)]
     pub namespace: Option<String>,
+}
+
+/// For a command about a whole installation, which covers every namespace unless it is given one.
+#[derive(clap::Args)]
+#[command(mut_arg("namespace", |arg| arg.help("Only this namespace [default: all]")))]
+pub(super) struct Everywhere {
+    /// Every namespace, as is the default
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    #[command(flatten)]
+    pub connect: Connect,
+}
+
+impl Everywhere {
+    pub(super) fn scope(&self) -> Option<&str> {
+        self.connect.namespace.as_deref().filter(|_| !self.all_namespaces)
+    }
 }
 
 /// Which ScheduledMachines a command is about.
@@ -84,7 +102,7 @@ impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Deb
 pub(super) struct Server {
     pub client: kube::Client,
     pub namespace: String,
-    address: String,
+    pub address: String,
 }
 
 impl Connect {
@@ -140,28 +158,44 @@ impl Server {
         }
     }
 
-    pub(super) async fn list<K: Kind>(
-        &self,
-        namespace: Option<&str>,
-        mut params: ListParams,
-    ) -> anyhow::Result<Vec<K>> {
-        let api = self.api::<K>(namespace);
+    pub(super) async fn list<K: Kind>(&self, namespace: Option<&str>, params: ListParams) -> anyhow::Result<Vec<K>> {
+        let missing =
+            || format!("this cluster has no {} CRD; is it the management cluster? `rota crds` prints it", K::kind(&()));
+        self.pages(self.api::<K>(namespace), params).await?.with_context(missing)
+    }
+
+    /// Objects that need not decode, of a kind that need not be installed.
+    pub(super) async fn list_wires(&self, kind: &ApiResource, namespace: Option<&str>) -> anyhow::Result<Vec<Wire>> {
+        let api = match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
+            None => Api::all_with(self.client.clone(), kind),
+        };
+        Ok(self.pages(api, ListParams::default()).await?.unwrap_or_default())
+    }
+
+    pub(super) async fn list_foreign(&self, kind: &GroupKind, namespace: Option<&str>) -> anyhow::Result<Vec<Wire>> {
+        match self.discover(kind).await? {
+            Some(kind) => self.list_wires(&kind, namespace).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Absent if the kind is not served.
+    async fn pages<K>(&self, api: Api<K>, mut params: ListParams) -> anyhow::Result<Option<Vec<K>>>
+    where
+        K: Resource + Clone + Debug + DeserializeOwned,
+    {
         let (mut all, mut progress) = (Vec::new(), None);
         params.limit = Some(PAGE);
         loop {
             let page = match api.list(&params).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => {
-                    bail!(
-                        "this cluster has no {} CRD; is it the management cluster? `rota crds` prints it",
-                        K::kind(&())
-                    )
-                }
+                Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
                 page => page.map_err(|error| self.explain(error))?,
             };
             all.extend(page.items);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(all);
+                return Ok(Some(all));
             }
             let left = page.metadata.remaining_item_count.and_then(|left| usize::try_from(left).ok()).unwrap_or(0);
             let bar = progress.get_or_insert_with(|| output::progress("Listing", 0));

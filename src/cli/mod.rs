@@ -10,12 +10,15 @@ mod connect;
 mod crds;
 mod input;
 mod manifest;
+mod migrate;
 mod output;
 mod plan;
+mod predecessor;
 mod run;
 mod selector;
 mod status;
 mod steer;
+mod uninstall;
 mod version;
 
 use std::{ffi::OsString, io, path::Path, process::ExitCode};
@@ -55,6 +58,8 @@ enum Command {
     Cluster(cluster::Command),
     #[command(subcommand)]
     Calendar(calendar::Command),
+    Migrate(migrate::Args),
+    Uninstall(uninstall::Args),
     Agent(agent::Args),
     Crds(crds::Args),
     Completions(completions::Args),
@@ -75,6 +80,8 @@ impl Command {
             Self::Resume(args) => steer::resume(&args),
             Self::Cluster(command) => cluster::run(&command),
             Self::Calendar(command) => calendar::run(&command),
+            Self::Migrate(args) => migrate::run(&args),
+            Self::Uninstall(args) => uninstall::run(&args),
             Self::Agent(args) => agent::run(args),
             Self::Crds(args) => crds::run(&args),
             Self::Completions(args) => completions::run(&args),

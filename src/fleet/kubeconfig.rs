@@ -25,6 +25,11 @@ pub enum KubeconfigError {
     Forbidden { field: &'static str, advice: &'static str },
 }
 
+/// The keys to try, given the one that a WorkloadCluster names.
+pub fn keys(named: Option<&str>) -> Vec<&str> {
+    named.map_or_else(|| USUAL_KEYS.to_vec(), |key| vec![key])
+}
+
 pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, KubeconfigError> {
     if bytes.len() > LARGEST {
         return Err(KubeconfigError::TooLarge);

@@ -130,7 +130,7 @@ impl Cluster {
         let missing = |message| Outage { reason: OutageReason::SecretMissing, message };
         let secret = if target.secret_version.is_some() { self.fetch_secret(name).await } else { None };
         let data = secret.ok_or_else(|| missing(format!("there is no Secret {name}")))?.data.unwrap_or_default();
-        let keys = key.as_deref().map_or_else(|| kubeconfig::USUAL_KEYS.to_vec(), |key| vec![key]);
+        let keys = kubeconfig::keys(key.as_deref());
         let bytes = keys.iter().find_map(|key| data.get(*key));
         let bytes = bytes.ok_or_else(|| missing(format!("Secret {name} has no key {}", keys.join(" or "))))?;
         kubeconfig::parse(&bytes.0)

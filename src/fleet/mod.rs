@@ -36,7 +36,7 @@ pub use connection::{Connection, RequestCounts, Server};
 use dashmap::{DashMap, DashSet};
 pub use error::RequestError;
 pub use index::Index;
-pub use install::{Installed, Installer, Manifest, Wanted, installed_name};
+pub use install::{Installed, Installer, Manifest, Wanted, installed_name, prune};
 pub use kinds::Kinds;
 pub use link::{Link, Outage, OutageReason, SecretName, Session};
 pub use node::{AgentOrders, Node, TaintId};

@@ -5,7 +5,7 @@
 
 use kube::{
     Resource,
-    api::{ApiResource, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{ApiResource, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy},
     core::Request,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -79,6 +79,7 @@ impl Objects {
     pub async fn delete<T>(&self, seen: &Object<T>, how: Deletion) -> Result<Option<Wire>, RequestError> {
         let params = DeleteParams {
             grace_period_seconds: if let Deletion::Grace(seconds) = how { Some(seconds) } else { None },
+            propagation_policy: (how == Deletion::Orphan).then_some(PropagationPolicy::Orphan),
             preconditions: Some(Preconditions {
                 uid: Some(seen.uid.to_string()),
                 resource_version: (how == Deletion::IfUnchanged).then(|| seen.version.to_string()),
@@ -111,6 +112,8 @@ pub enum Deletion {
     Plain,
     /// Only if nobody has written to the object since it was seen.
     IfUnchanged,
+    /// Leaving what it owns.
+    Orphan,
     /// With this many seconds to stop.
     Grace(u32),
 }

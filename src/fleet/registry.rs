@@ -117,12 +117,14 @@ impl Cluster {
             return (has_secret && called_for).then_some(Step::Create(target.secret));
         };
         let guarded = record.is_guarded();
+        // An idle one has no finalizer, so it can be deleted when rota is gone.
+        let needs_guard = in_use || !record.status.inventory.entries.is_empty() || self.installation.lock().wants_any();
         match record.deleted {
             Some(_) if record.moving || (!in_use && self.is_done_pruning(&record)) => {
                 return guarded.then_some(Step::SetFinalizer(record, false));
             }
             None if record.is_as_discovered() && !has_secret && !in_use => return Some(Step::Delete(record)),
-            None if !guarded => return Some(Step::SetFinalizer(record, true)),
+            None if guarded != needs_guard => return Some(Step::SetFinalizer(record, needs_guard)),
             _ => {}
         }
         let status = self.status(&record)?;
@@ -180,7 +182,8 @@ impl Cluster {
                 };
                 let mut record = WorkloadCluster::new(self.key.name(), spec);
                 record.metadata.labels = Some([(names::DISCOVERED.into(), "true".into())].into());
-                record.metadata.finalizers = Some(vec![names::CLUSTER_FINALIZER.into()]);
+                let in_use = self.needs().machines.total > 0;
+                record.metadata.finalizers = in_use.then(|| vec![names::CLUSTER_FINALIZER.into()]);
                 cache.absorb(&api.create(&record).await?);
             }
             Step::SetFinalizer(record, present) => {
@@ -190,7 +193,7 @@ impl Cluster {
                 }
                 let finalizers = with_finalizer(&record.finalizers, names::CLUSTER_FINALIZER, present);
                 cache.written(&record, api.patch(&record, json!({"metadata": {"finalizers": finalizers}})).await)?;
-                if finalizers.is_empty() {
+                if finalizers.is_empty() && record.deleted.is_some() {
                     cache.forget(&record);
                 }
             }

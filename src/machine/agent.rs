@@ -45,12 +45,14 @@ pub fn condition(facts: &Facts) -> Option<Verdict> {
     };
     let unguarded = |reason, why: &str| verdict(false, reason, format!("killIfCommands has no effect: {why}"));
     Some(match (node, &facts.agent) {
-        (_, Agent::NotInstalled(why)) => unguarded("NotInstalled", why),
+        (_, Agent::NotInstalled(why)) if facts.reach == Reach::Up => unguarded("NotInstalled", why),
         (None, _) => verdict(false, "NoNode", "there is no Node"),
-        (_, Agent::Unknown) => match condition::find(&facts.object.status.conditions, CONDITION) {
-            Some(last) => verdict(last.status, &last.reason, &last.message),
-            None => verdict(Truth::Unknown, "NotChecked", "the agent's pod has not been read yet"),
-        },
+        (_, Agent::Unknown | Agent::NotInstalled(_)) => {
+            match condition::find(&facts.object.status.conditions, CONDITION) {
+                Some(last) => verdict(last.status, &last.reason, &last.message),
+                None => verdict(Truth::Unknown, "NotChecked", "the agent's pod has not been read yet"),
+            }
+        }
         (_, Agent::NoPod) => unguarded("NoPod", "the Node has no agent pod; see the DaemonSet's events"),
         (_, Agent::NotReady(None)) => unguarded("PodNotReady", "the agent's pod is not Ready"),
         (_, Agent::NotReady(Some(why))) => unguarded("PodNotReady", &format!("the agent's pod is in {why}")),

@@ -51,7 +51,7 @@ mod track;
 #[cfg(test)]
 mod tests;
 
-pub use capi::{VERSIONS as CAPI_VERSIONS, cluster_kind, machine_kind};
+pub use capi::{ClusterState, VERSIONS as CAPI_VERSIONS, cluster_kind, machine_kind, scheduled_owner};
 pub use controller::Controller;
 pub use reason::Reason;
 

@@ -6,10 +6,8 @@ use rota_e2e::{
     Cluster, Kind, Object, Objects, Replica, Test, Value, agent, audit::Verb, eventually, install, json, kind,
 };
 
-const ADMISSION: &str = "admissionregistration.k8s.io";
-const POLICY: Kind = Kind::new(ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-const BINDING: Kind =
-    Kind::new(ADMISSION, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+const POLICY: Kind = kind::ADMISSION_POLICY;
+const BINDING: Kind = kind::ADMISSION_BINDING;
 const KINDS: [Kind; 6] =
     [POLICY, BINDING, kind::SERVICE_ACCOUNT, kind::CLUSTER_ROLE, kind::CLUSTER_ROLE_BINDING, kind::DAEMON_SET];
 const MOVING: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";

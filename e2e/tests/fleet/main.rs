@@ -30,6 +30,7 @@ mod hosts;
 mod inventory;
 mod joining;
 mod leaving;
+mod migration;
 mod ownership;
 mod placement;
 mod registry;
@@ -41,6 +42,7 @@ mod stand_in;
 mod starting;
 mod taints;
 mod taking_over;
+mod uninstall;
 
 /// How long a test watches for what must not happen. rota acts within milliseconds when it acts.
 const A_WHILE: std::time::Duration = std::time::Duration::from_secs(1);

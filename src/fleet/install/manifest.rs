@@ -24,7 +24,7 @@ pub struct Manifest {
 
 /// Where an object is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub struct Place {
     pub(super) resource: ApiResource,
     pub(super) namespace: String,
     pub(super) name: String,

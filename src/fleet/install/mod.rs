@@ -12,6 +12,7 @@ mod task;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use manifest::{Manifest, installed_name};
+pub use task::prune;
 
 use super::{Cluster, Fleet, Link};
 
@@ -86,6 +87,10 @@ struct Report {
 }
 
 impl Installation {
+    pub(super) fn wants_any(&self) -> bool {
+        manifests(&self.wishes).next().is_some()
+    }
+
     /// The outcome for all owners together, unless nothing is wanted and nothing has failed.
     pub(super) fn summary(&self) -> Option<Installed> {
         let Report { wishes, failures, pruned } = &self.report;

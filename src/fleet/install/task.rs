@@ -17,14 +17,17 @@ use super::{
     manifests,
 };
 use crate::{
-    api::workload_cluster::{InventoryEntry, WorkloadCluster},
-    fleet::{Backoff, Cluster, Deletion, FleetNotice, Objects, RequestError, Session, Wire},
+    api::{
+        ClusterKey, names,
+        workload_cluster::{InventoryEntry, WorkloadCluster},
+    },
+    fleet::{Backoff, Cluster, Deletion, FleetNotice, Objects, RequestError, Session},
 };
 
 const RETRY: Backoff = Backoff::millis(100, 15_000);
 
 #[derive(Debug, thiserror::Error)]
-enum Error {
+pub enum Error {
     #[error("{place}: {error}{}", advice(error))]
     Request { place: Box<Place>, error: RequestError },
     #[error("{0} exists and is not this WorkloadCluster's, so it is left alone")]
@@ -116,8 +119,7 @@ impl Cluster {
     }
 
     fn goal(&self) -> Option<Goal> {
-        // Without the finalizer, the inventory could vanish with the WorkloadCluster.
-        let record = self.record().filter(|record| record.is_guarded() && !record.moving)?;
+        let record = self.record().filter(|record| !record.moving)?;
         let session = self.link().session()?.clone();
         let needs = self.settled_needs();
         let (wishes, complete) = if record.deleted.is_some() && needs.as_ref()?.machines.total == 0 {
@@ -128,6 +130,10 @@ impl Cluster {
             let moved = self.moved.lock().as_ref() == Some(&record.uid);
             (wishes, all_spoke && needs.is_some() && !moved)
         };
+        // Without the finalizer, the inventory could vanish with the WorkloadCluster.
+        if !record.is_guarded() && manifests(&wishes).next().is_some() {
+            return None;
+        }
         let (inventory, interval) = (record.status.inventory.entries.clone(), record.spec.interval());
         Some(Goal { session, wishes, complete, inventory, interval })
     }
@@ -229,29 +235,14 @@ impl Pass<'_> {
         }
         let (mut gone, mut result) = (HashSet::new(), Ok(Installed::Applied));
         for entry in unwanted {
-            if let Some(place) = Place::listed_as(entry)
-                && let Err(error) = self.remove(&place).await
-            {
-                result = Err(Error::at(&place)(error));
+            result = prune(&self.goal.session.client, &self.cluster.key, entry).await.map(|()| Installed::Applied);
+            if result.is_err() {
                 break;
             }
             gone.insert(entry);
         }
         self.cluster.edit_inventory(|entries| entries.retain(|entry| !gone.contains(entry))).await?;
         result
-    }
-
-    async fn remove(&self, place: &Place) -> Result<(), RequestError> {
-        let objects = self.objects(place);
-        let live = match objects.get_whole(&place.name).await {
-            Err(RequestError::KindMissing) => None,
-            live => live?,
-        };
-        if let Some(live) = live.filter(|live| is_ours(live, &self.cluster.key)) {
-            objects.delete(&serde_json::from_str::<Wire>(&live.to_string())?.keep(()), Deletion::Plain).await?;
-            tracing::info!(cluster = %self.cluster.key, object = %place, "pruned");
-        }
-        Ok(())
     }
 
     fn remember(&mut self, manifest: &Manifest, live: &Value) {
@@ -262,4 +253,19 @@ impl Pass<'_> {
     fn objects(&self, place: &Place) -> Objects {
         Objects::new(&self.goal.session.client, &place.resource, &place.namespace)
     }
+}
+
+/// Deletes the object that `entry` lists, unless it is not `cluster`'s.
+pub async fn prune(client: &kube::Client, cluster: &ClusterKey, entry: &InventoryEntry) -> Result<(), Error> {
+    let Some(place) = Place::listed_as(entry) else { return Ok(()) };
+    let objects = Objects::new(client, &place.resource, &place.namespace);
+    let live = match objects.get(&place.name).await {
+        Err(RequestError::KindMissing) => None,
+        live => live.map_err(Error::at(&place))?,
+    };
+    if let Some(live) = live.filter(|live| live.annotation(names::INSTALLED_FOR) == Some(&cluster.to_string())) {
+        objects.delete(&live.keep(()), Deletion::Plain).await.map_err(Error::at(&place))?;
+        tracing::info!(%cluster, object = %place, "pruned");
+    }
+    Ok(())
 }
