@@ -162,7 +162,13 @@ impl Act {
 
     async fn finalize(&self, records: &[super::facts::Host]) -> Result<(), RequestError> {
         for host in records {
-            self.desk.hosts.cache.deleted(host, self.ours::<Host>().delete(host, Deletion::IfUnchanged).await?);
+            let mut rest = host.body.clone();
+            rest.nodes.retain(|node| node.holder != *self.object.key.name);
+            if rest.loan.is_none() && rest.nodes.is_empty() {
+                self.desk.hosts.cache.deleted(host, self.ours::<Host>().delete(host, Deletion::IfUnchanged).await?);
+            } else {
+                self.write_host(Some(host), rest).await?;
+            }
         }
         let finalizers = with_finalizer(&self.object.finalizers, names::FINALIZER, false);
         self.patch_own(json!({"metadata": {"finalizers": finalizers}})).await?;

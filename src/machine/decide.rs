@@ -263,7 +263,7 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
         sweep(facts, memo, foreign, plan);
     } else if deleting {
         let unconfirmed = facts.leftover.is_some() || (facts.reach != Reach::Up && facts.capi == ClusterState::Running);
-        let records = if unconfirmed && facts.had_node { Vec::new() } else { facts.spare_hosts.clone() };
+        let records = if unconfirmed && facts.had_node { Vec::new() } else { facts.past_hosts.clone() };
         plan.then_any(Rank::Removal, object.has_finalizer(names::FINALIZER).then_some(Step::Finalize(records)));
     } else if let Intent::In(_) = plan.intent {
         plan.blocked = join(facts, memo, leftover, plan).err();

@@ -41,8 +41,8 @@ pub struct Facts {
     pub deleted_host: Option<Host>,
     /// The record of the host that it holds.
     pub held: Option<Host>,
-    /// Records of free hosts that know only this machine's Nodes.
-    pub spare_hosts: Vec<Host>,
+    /// The records that know a Node of this machine's, and the free ones that know no Node at all.
+    pub past_hosts: Vec<Host>,
     /// Another object names the same host, and nobody has looked yet whether it is running.
     pub host_unchecked: bool,
 

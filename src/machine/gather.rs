@@ -95,14 +95,16 @@ impl World {
         let ledger = local.ledgers.get(&cluster);
         let limit = record.as_ref().and_then(|record| record.spec.max_machines);
         let turn = ledger.is_none_or(|ledger| ledger.has_turn(&key.name));
-        let spare = |host: &&Host| host.loan.is_none() && host.nodes.iter().all(|node| node.holder == *key.name);
+        let is_past = |host: &&Host| {
+            host.nodes.iter().any(|node| node.holder == *key.name) || host.loan.is_none() && host.nodes.is_empty()
+        };
         let names_secret = object.spec.as_ref().is_some_and(|spec| spec.kubeconfig_secret_ref.is_some());
         let facts = Facts {
             now,
             shard: desk.shard,
             home: desk.count.shard_of(&cluster),
             due: self.references.due(&object, now, &mut topics),
-            spare_hosts: hosts.iter().filter(spare).cloned().collect(),
+            past_hosts: hosts.iter().filter(is_past).cloned().collect(),
             deleted_host: desk.hosts.deleted_in_use(&object.host).filter(|_| host.is_none()),
             host_unchecked: local.strays.name_host(&object.host, key),
             capi: self.capi_clusters.get(&cluster.0).map_or(ClusterState::Missing, |state| state.body),

@@ -56,7 +56,7 @@ pub enum Step {
         foreign: bool,
         reason: Reason,
     },
-    /// Drop these records and our finalizer.
+    /// Take its Nodes out of these records, delete those that are left empty, and drop our finalizer.
     Finalize(Vec<Host>),
     Report(Box<ScheduledMachineStatus>),
 }

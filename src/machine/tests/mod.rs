@@ -136,7 +136,7 @@ impl Scene {
             machine: None,
             host: None,
             held: None,
-            spare_hosts: Vec::new(),
+            past_hosts: Vec::new(),
             deleted_host: None,
             host_unchecked: false,
             capi: ClusterState::Running,
