@@ -32,7 +32,7 @@ WITHOUT_GC = $(if $(wildcard $(KUBEBUILDER_ASSETS)/kube-controller-manager),,$(w
 	no kube-controller-manager in $(KUBEBUILDER_ASSETS): leaving out the tests marked needs_gc)--skip needs_gc)
 
 .NOTPARALLEL:
-.PHONY: build test lint generate check-generated unit e2e fleet demo bench tools
+.PHONY: build test lint generate check-generated unit e2e soak fleet demo bench tools
 
 build:
 	$(CARGO) build --workspace --locked
@@ -58,6 +58,14 @@ unit:
 
 e2e: build tools
 	$(CARGO) test --workspace --locked --test fleet -- --test-threads $(THREADS) $(WITHOUT_GC) $(T)
+
+SOAK_MACHINES ?= 300
+SOAK_SECONDS ?= 1200
+SOAK_SEED ?= $(shell date +%s)
+
+soak: build tools
+	ROTA_SOAK_MACHINES=$(SOAK_MACHINES) ROTA_SOAK_SECONDS=$(SOAK_SECONDS) ROTA_SOAK_SEED=$(SOAK_SEED) \
+		$(CARGO) test --workspace --locked --test fleet -- --nocapture faults::soak::
 
 fleet: build tools
 	@$(TARGET)/debug/local-fleet serve

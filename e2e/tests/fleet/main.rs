@@ -25,6 +25,7 @@ mod commands;
 mod deleting;
 mod draining;
 mod emergency;
+mod faults;
 mod handover;
 mod hosts;
 mod inventory;
