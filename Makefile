@@ -49,7 +49,7 @@ generate: build $(HELM)
 check-generated: build $(HELM)
 	rm -rf $(TARGET)/generated
 	config/generate.sh $(TARGET)/debug/rota $(HELM)/helm $(TARGET)/generated
-	@for path in crds charts/rota/files/crds $$(cd $(TARGET)/generated && find config -type f); do \
+	@for path in crds charts/rota/files/crds $$(cd $(TARGET)/generated && find config docs -type f); do \
 		diff -ru $$path $(TARGET)/generated/$$path || { echo "$$path is out of date: run make generate"; exit 1; }; \
 	done
 

@@ -6,6 +6,8 @@ rota=$1 helm=$2 out=$3
 rm -rf "$out/crds" "$out/charts/rota/files/crds"
 "$rota" crds --dir "$out/crds"
 "$rota" crds --dir "$out/charts/rota/files/crds"
+mkdir -p "$out/docs"
+"$rota" reference >"$out/docs/reference.md"
 
 render() {
   file=$out/config/$1

@@ -14,6 +14,7 @@ mod migrate;
 mod output;
 mod plan;
 mod predecessor;
+mod reference;
 mod run;
 mod selector;
 mod status;
@@ -65,6 +66,9 @@ enum Command {
     Completions(completions::Args),
     /// Print the version of rota and of its time zone database
     Version,
+    /// Print docs/reference.md
+    #[command(hide = true)]
+    Reference,
 }
 
 impl Command {
@@ -86,6 +90,7 @@ impl Command {
             Self::Crds(args) => crds::run(&args),
             Self::Completions(args) => completions::run(&args),
             Self::Version => version::run(),
+            Self::Reference => reference::run(),
         }
     }
 }
