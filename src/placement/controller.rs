@@ -8,9 +8,10 @@ use std::{
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
+use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{Timers, decider::Decider, metrics::Metrics, observe::Witness, probe::Probes};
+use super::{Timers, copy, decider::Decider, metrics::Metrics, observe::Witness, probe::Probes};
 use crate::{
     api::{
         ClusterKey, ObjectKey,
@@ -51,6 +52,7 @@ struct Stored {
     spec: Result<PlacementSpec, String>,
     /// Absent if it cannot be read. Taking it for empty would drop every cluster, so such a placement is left alone.
     status: Option<PlacementStatus>,
+    copy: String,
 }
 
 impl Stored {
@@ -61,6 +63,7 @@ impl Stored {
             generation: wire.metadata.generation.unwrap_or_default(),
             spec: wire.try_spec().map_err(|error| error.to_string()),
             status: status.inspect_err(unreadable).ok(),
+            copy: wire.annotation(copy::ANNOTATION).unwrap_or_default().to_owned(),
         }
     }
 }
@@ -228,17 +231,39 @@ impl Controller {
         // What this replica can see goes in before it decides anything.
         let write = self.observe(placement, status, workload, now).or_else(|| {
             let decider = self.decider.as_ref()?;
+            let open = |cluster: &_| self.management.is_open_to(&key.namespace, cluster);
+            if let Some(restored) = copy::restore(&placement.copy, status, open, now) {
+                return Some((decider.tenure.clone(), restored));
+            }
             let (next, wake) = decider.decide(&key.namespace, placement.generation, &memo.policy, status, now)?;
             self.alarms.set(key, wake);
             (next != *status).then(|| (decider.tenure.clone(), next))
         });
+        // Without scaling, the rules alone give the list again.
+        let scales = memo.policy.as_ref().is_ok_and(|policy| policy.capacity.is_some());
+        let listed = copy::of(status, &key.namespace);
+        let copier =
+            self.decider.as_ref().filter(|_| listed != placement.copy && (scales || !placement.copy.is_empty()));
         self.memos.insert(key.clone(), memo);
-        if let Some((tenure, next)) = write {
-            let api = Objects::of::<Placement>(&self.management.connection.client(tenure.fence()), &key.namespace);
-            let seen = placement.clone();
-            self.writing.insert(key.clone());
-            self.writes.push(async move { Written { reply: api.set_status(&seen, &next).await, seen } }.boxed());
-        }
+
+        let api = |tenure: &Tenure| {
+            Objects::of::<Placement>(&self.management.connection.client(tenure.fence()), &key.namespace)
+        };
+        let seen = placement.clone();
+        let writing = match (write, copier) {
+            (Some((tenure, next)), _) => {
+                let api = api(&tenure);
+                async move { Written { reply: api.set_status(&seen, &next).await, seen } }.boxed()
+            }
+            (None, Some(decider)) if !listed.is_empty() => {
+                let (api, patch) =
+                    (api(&decider.tenure), json!({"metadata": {"annotations": {copy::ANNOTATION: listed}}}));
+                async move { Written { reply: api.patch(&seen, patch).await, seen } }.boxed()
+            }
+            _ => return,
+        };
+        self.writing.insert(key.clone());
+        self.writes.push(writing);
     }
 
     /// The status with the news from the clusters of one shard, whose tenure is to fence the write.

@@ -9,6 +9,7 @@
 //! removing needs fresh proof that it is safe.
 
 mod controller;
+mod copy;
 mod decide;
 mod decider;
 mod inventory;
@@ -29,7 +30,7 @@ pub const GROUP: &str = "orchestra.multicluster.x-k8s.io";
 
 /// What the manager needs for placements, in each namespace that it serves.
 pub const RIGHTS: &[Right] = &[
-    Right::new(GROUP, "multikubernetesclusterplacements", &["list", "watch"]),
+    Right::new(GROUP, "multikubernetesclusterplacements", &["list", "watch", "patch"]),
     Right::new(GROUP, "multikubernetesclusterplacements/status", &["patch"]),
     Right::new(inventory::PROFILE_GROUP, "clusterprofiles", &["list", "watch"]),
 ];

@@ -6,7 +6,7 @@ kind: ClusterRole
 rules:
   - apiGroups: [orchestra.multicluster.x-k8s.io]
     resources: [multikubernetesclusterplacements]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [orchestra.multicluster.x-k8s.io]
     resources: [multikubernetesclusterplacements/status]
     verbs: [patch]

@@ -19,7 +19,8 @@ async fn it_scales_out_at_the_ceiling_and_in_when_idle_and_watches_no_more_than_
     let (in_east, replica) = tokio::join!(Workload::deliver(&east, "web"), replica(&t).start());
     place(&t, "east,west").await;
     wait_load(&t, "Room", 1).await;
-    let settled = wait_list(&t, "east").await;
+    let settled = placements(&t).wait("web", "to settle", |it| it.annotation("rota.dev/listed").is_some()).await;
+    assert_eq!(list(&settled), "east");
     in_east.meet(Demand::Pods(7)).await;
     let untouched = |it: Option<&Object>| it.is_some_and(|it| it.resource_version() == settled.resource_version());
     placements(&t).stays("web", "unwritten", Duration::from_secs(1), untouched).await;
@@ -122,4 +123,21 @@ async fn one_replica_observes_for_another_and_carries_on_when_that_dies() {
 
     far.pods().delete("web").await;
     wait_list(&t, &far.name).await;
+}
+
+#[tokio::test]
+async fn a_placement_that_is_made_anew_without_its_status_keeps_its_list() {
+    let (t, east, _west) = start().await;
+    let (in_east, _replica) = tokio::join!(Workload::deliver(&east, "web"), replica(&t).start());
+    place(&t, "east,west").await;
+    in_east.meet(Demand::TooMuch).await;
+    let copied = |it: &Object| it.annotation("rota.dev/listed").is_some_and(|listed| listed.ends_with("/west"));
+    let saved = placements(&t).wait("web", "to have a copy of its list", copied).await;
+    placements(&t).delete("web").await;
+    in_east.meet(Demand::Pods(4)).await;
+
+    let metadata = rota_e2e::json!({"name": "web", "annotations": saved["metadata"]["annotations"]});
+    placements(&t).create(rota_e2e::json!({"metadata": metadata, "spec": saved["spec"]})).await;
+    let first = placements(&t).wait("web", "to have a list", |it| !it.items("/status/clusters").is_empty()).await;
+    assert_eq!(list(&first), "east west");
 }
