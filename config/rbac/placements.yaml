@@ -13,7 +13,7 @@ metadata:
 rules:
   - apiGroups: [orchestra.multicluster.x-k8s.io]
     resources: [multikubernetesclusterplacements]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [orchestra.multicluster.x-k8s.io]
     resources: [multikubernetesclusterplacements/status]
     verbs: [patch]

@@ -558,7 +558,7 @@ spec:
                 default: []
                 description: >-
                   Ready, Scheduled, MachineReady, NodeTainted, ClusterReachable, SpecValid,
-                  UpToDate and Released.
+                  AgentRunning, UpToDate and Released.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -75,6 +75,1088 @@ spec:
           spec:
             description: How to reach a cluster, and what rota may do there.
             properties:
+              agentAffinity:
+                description: Replaces the agent's affinity, which is for Linux Nodes.
+                nullable: true
+                properties:
+                  nodeAffinity:
+                    description: Describes node affinity scheduling rules for the pod.
+                    properties:
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        description: >-
+                          The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                          expressions specified by this field, but it may choose a node that violates one or
+                          more of the expressions. The node that is most preferred is the one with the
+                          greatest sum of weights, i.e. for each node that meets all of the scheduling
+                          requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                          compute a sum by iterating through the elements of this field and adding "weight"
+                          to the sum if the node matches the corresponding matchExpressions; the node(s)
+                          with the highest sum are the most preferred.
+                        items:
+                          description: >-
+                            An empty preferred scheduling term matches all objects with implicit weight 0
+                            (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is
+                            also a no-op).
+                          properties:
+                            preference:
+                              description: A node selector term, associated with the corresponding weight.
+                              properties:
+                                matchExpressions:
+                                  description: A list of node selector requirements by node's labels.
+                                  items:
+                                    description: >-
+                                      A node selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: The label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          Represents a key's relationship to a set of values. Valid operators are In,
+                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          An array of string values. If the operator is In or NotIn, the values array
+                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                          be empty. If the operator is Gt or Lt, the values array must have a single
+                                          element, which will be interpreted as an integer. This array is replaced during a
+                                          strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchFields:
+                                  description: A list of node selector requirements by node's fields.
+                                  items:
+                                    description: >-
+                                      A node selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: The label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          Represents a key's relationship to a set of values. Valid operators are In,
+                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          An array of string values. If the operator is In or NotIn, the values array
+                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                          be empty. If the operator is Gt or Lt, the values array must have a single
+                                          element, which will be interpreted as an integer. This array is replaced during a
+                                          strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                              type: object
+                            weight:
+                              description: >-
+                                Weight associated with matching the corresponding nodeSelectorTerm, in the
+                                range 1-100.
+                              format: int32
+                              type: integer
+                          required:
+                          - preference
+                          - weight
+                          type: object
+                        type: array
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        description: >-
+                          If the affinity requirements specified by this field are not met at scheduling
+                          time, the pod will not be scheduled onto the node. If the affinity requirements
+                          specified by this field cease to be met at some point during pod execution (e.g.
+                          due to an update), the system may or may not try to eventually evict the pod from
+                          its node.
+                        properties:
+                          nodeSelectorTerms:
+                            description: Required. A list of node selector terms. The terms are ORed.
+                            items:
+                              description: >-
+                                A null or empty node selector term matches no objects. The requirements of them
+                                are ANDed. The TopologySelectorTerm type implements a subset of the
+                                NodeSelectorTerm.
+                              properties:
+                                matchExpressions:
+                                  description: A list of node selector requirements by node's labels.
+                                  items:
+                                    description: >-
+                                      A node selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: The label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          Represents a key's relationship to a set of values. Valid operators are In,
+                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          An array of string values. If the operator is In or NotIn, the values array
+                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                          be empty. If the operator is Gt or Lt, the values array must have a single
+                                          element, which will be interpreted as an integer. This array is replaced during a
+                                          strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchFields:
+                                  description: A list of node selector requirements by node's fields.
+                                  items:
+                                    description: >-
+                                      A node selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: The label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          Represents a key's relationship to a set of values. Valid operators are In,
+                                          NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          An array of string values. If the operator is In or NotIn, the values array
+                                          must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                          be empty. If the operator is Gt or Lt, the values array must have a single
+                                          element, which will be interpreted as an integer. This array is replaced during a
+                                          strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                              type: object
+                            type: array
+                        required:
+                        - nodeSelectorTerms
+                        type: object
+                    type: object
+                  podAffinity:
+                    description: >-
+                      Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
+                      node, zone, etc. as some other pod(s)).
+                    properties:
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        description: >-
+                          The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                          expressions specified by this field, but it may choose a node that violates one or
+                          more of the expressions. The node that is most preferred is the one with the
+                          greatest sum of weights, i.e. for each node that meets all of the scheduling
+                          requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                          compute a sum by iterating through the elements of this field and adding "weight"
+                          to the sum if the node has pods which matches the corresponding podAffinityTerm;
+                          the node(s) with the highest sum are the most preferred.
+                        items:
+                          description: >-
+                            The weights of all of the matched WeightedPodAffinityTerm fields are added
+                            per-node to find the most preferred node(s)
+                          properties:
+                            podAffinityTerm:
+                              description: Required. A pod affinity term, associated with the corresponding weight.
+                              properties:
+                                labelSelector:
+                                  description: >-
+                                    A label query over a set of resources, in this case pods. If it's null, this
+                                    PodAffinityTerm matches with no Pods.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  description: >-
+                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                    select the group of existing pods which pods will be taken into consideration for
+                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                    labels will be ignored. The default value is empty. The same key is forbidden to
+                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                    set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  description: >-
+                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key notin
+                                    (value)` to select the group of existing pods which pods will be taken into
+                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                    incoming pod labels will be ignored. The default value is empty. The same key is
+                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                    cannot be set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  description: >-
+                                    A label query over the set of namespaces that the term applies to. The term is
+                                    applied to the union of the namespaces selected by this field and the ones listed
+                                    in the namespaces field. null selector and null or empty namespaces list means
+                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  description: >-
+                                    namespaces specifies a static list of namespace names that the term applies to.
+                                    The term is applied to the union of the namespaces listed in this field and the
+                                    ones selected by namespaceSelector. null or empty namespaces list and null
+                                    namespaceSelector means "this pod's namespace".
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  description: >-
+                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                    the pods matching the labelSelector in the specified namespaces, where
+                                    co-located is defined as running on a node whose value of the label with key topologyKey
+                                    matches that of any node on which any of the selected pods is running. Empty
+                                    topologyKey is not allowed.
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            weight:
+                              description: >-
+                                weight associated with matching the corresponding podAffinityTerm, in the range
+                                1-100.
+                              format: int32
+                              type: integer
+                          required:
+                          - podAffinityTerm
+                          - weight
+                          type: object
+                        type: array
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        description: >-
+                          If the affinity requirements specified by this field are not met at scheduling
+                          time, the pod will not be scheduled onto the node. If the affinity requirements
+                          specified by this field cease to be met at some point during pod execution (e.g.
+                          due to a pod label update), the system may or may not try to eventually evict the
+                          pod from its node. When there are multiple elements, the lists of nodes
+                          corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                        items:
+                          description: >-
+                            Defines a set of pods (namely those matching the labelSelector relative to the
+                            given namespace(s)) that this pod should be co-located (affinity) or not
+                            co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                            value of the label with key <topologyKey> matches that of any node on which a pod
+                            of the set of pods is running
+                          properties:
+                            labelSelector:
+                              description: >-
+                                A label query over a set of resources, in this case pods. If it's null, this
+                                PodAffinityTerm matches with no Pods.
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                            matchLabelKeys:
+                              description: >-
+                                MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                into consideration. The keys are used to lookup values from the incoming pod
+                                labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                select the group of existing pods which pods will be taken into consideration for
+                                the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                labels will be ignored. The default value is empty. The same key is forbidden to
+                                exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                set when labelSelector isn't set.
+                              items:
+                                type: string
+                              type: array
+                            mismatchLabelKeys:
+                              description: >-
+                                MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                into consideration. The keys are used to lookup values from the incoming pod
+                                labels, those key-value labels are merged with `labelSelector` as `key notin
+                                (value)` to select the group of existing pods which pods will be taken into
+                                consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                incoming pod labels will be ignored. The default value is empty. The same key is
+                                forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                cannot be set when labelSelector isn't set.
+                              items:
+                                type: string
+                              type: array
+                            namespaceSelector:
+                              description: >-
+                                A label query over the set of namespaces that the term applies to. The term is
+                                applied to the union of the namespaces selected by this field and the ones listed
+                                in the namespaces field. null selector and null or empty namespaces list means
+                                "this pod's namespace". An empty selector ({}) matches all namespaces.
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                            namespaces:
+                              description: >-
+                                namespaces specifies a static list of namespace names that the term applies to.
+                                The term is applied to the union of the namespaces listed in this field and the
+                                ones selected by namespaceSelector. null or empty namespaces list and null
+                                namespaceSelector means "this pod's namespace".
+                              items:
+                                type: string
+                              type: array
+                            topologyKey:
+                              description: >-
+                                This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                the pods matching the labelSelector in the specified namespaces, where
+                                co-located is defined as running on a node whose value of the label with key topologyKey
+                                matches that of any node on which any of the selected pods is running. Empty
+                                topologyKey is not allowed.
+                              type: string
+                          required:
+                          - topologyKey
+                          type: object
+                        type: array
+                    type: object
+                  podAntiAffinity:
+                    description: >-
+                      Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
+                      the same node, zone, etc. as some other pod(s)).
+                    properties:
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        description: >-
+                          The scheduler will prefer to schedule pods to nodes that satisfy the
+                          anti-affinity expressions specified by this field, but it may choose a node that violates
+                          one or more of the expressions. The node that is most preferred is the one with
+                          the greatest sum of weights, i.e. for each node that meets all of the scheduling
+                          requirements (resource request, requiredDuringScheduling anti-affinity expressions,
+                          etc.), compute a sum by iterating through the elements of this field and adding
+                          "weight" to the sum if the node has pods which matches the corresponding
+                          podAffinityTerm; the node(s) with the highest sum are the most preferred.
+                        items:
+                          description: >-
+                            The weights of all of the matched WeightedPodAffinityTerm fields are added
+                            per-node to find the most preferred node(s)
+                          properties:
+                            podAffinityTerm:
+                              description: Required. A pod affinity term, associated with the corresponding weight.
+                              properties:
+                                labelSelector:
+                                  description: >-
+                                    A label query over a set of resources, in this case pods. If it's null, this
+                                    PodAffinityTerm matches with no Pods.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  description: >-
+                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                    select the group of existing pods which pods will be taken into consideration for
+                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                    labels will be ignored. The default value is empty. The same key is forbidden to
+                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                    set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  description: >-
+                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key notin
+                                    (value)` to select the group of existing pods which pods will be taken into
+                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                    incoming pod labels will be ignored. The default value is empty. The same key is
+                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                    cannot be set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  description: >-
+                                    A label query over the set of namespaces that the term applies to. The term is
+                                    applied to the union of the namespaces selected by this field and the ones listed
+                                    in the namespaces field. null selector and null or empty namespaces list means
+                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  description: >-
+                                    namespaces specifies a static list of namespace names that the term applies to.
+                                    The term is applied to the union of the namespaces listed in this field and the
+                                    ones selected by namespaceSelector. null or empty namespaces list and null
+                                    namespaceSelector means "this pod's namespace".
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  description: >-
+                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                    the pods matching the labelSelector in the specified namespaces, where
+                                    co-located is defined as running on a node whose value of the label with key topologyKey
+                                    matches that of any node on which any of the selected pods is running. Empty
+                                    topologyKey is not allowed.
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            weight:
+                              description: >-
+                                weight associated with matching the corresponding podAffinityTerm, in the range
+                                1-100.
+                              format: int32
+                              type: integer
+                          required:
+                          - podAffinityTerm
+                          - weight
+                          type: object
+                        type: array
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        description: >-
+                          If the anti-affinity requirements specified by this field are not met at
+                          scheduling time, the pod will not be scheduled onto the node. If the anti-affinity
+                          requirements specified by this field cease to be met at some point during pod
+                          execution (e.g. due to a pod label update), the system may or may not try to eventually
+                          evict the pod from its node. When there are multiple elements, the lists of nodes
+                          corresponding to each podAffinityTerm are intersected, i.e. all terms must be
+                          satisfied.
+                        items:
+                          description: >-
+                            Defines a set of pods (namely those matching the labelSelector relative to the
+                            given namespace(s)) that this pod should be co-located (affinity) or not
+                            co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                            value of the label with key <topologyKey> matches that of any node on which a pod
+                            of the set of pods is running
+                          properties:
+                            labelSelector:
+                              description: >-
+                                A label query over a set of resources, in this case pods. If it's null, this
+                                PodAffinityTerm matches with no Pods.
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                            matchLabelKeys:
+                              description: >-
+                                MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                into consideration. The keys are used to lookup values from the incoming pod
+                                labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                select the group of existing pods which pods will be taken into consideration for
+                                the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                labels will be ignored. The default value is empty. The same key is forbidden to
+                                exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                set when labelSelector isn't set.
+                              items:
+                                type: string
+                              type: array
+                            mismatchLabelKeys:
+                              description: >-
+                                MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                into consideration. The keys are used to lookup values from the incoming pod
+                                labels, those key-value labels are merged with `labelSelector` as `key notin
+                                (value)` to select the group of existing pods which pods will be taken into
+                                consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                incoming pod labels will be ignored. The default value is empty. The same key is
+                                forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                cannot be set when labelSelector isn't set.
+                              items:
+                                type: string
+                              type: array
+                            namespaceSelector:
+                              description: >-
+                                A label query over the set of namespaces that the term applies to. The term is
+                                applied to the union of the namespaces selected by this field and the ones listed
+                                in the namespaces field. null selector and null or empty namespaces list means
+                                "this pod's namespace". An empty selector ({}) matches all namespaces.
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                            namespaces:
+                              description: >-
+                                namespaces specifies a static list of namespace names that the term applies to.
+                                The term is applied to the union of the namespaces listed in this field and the
+                                ones selected by namespaceSelector. null or empty namespaces list and null
+                                namespaceSelector means "this pod's namespace".
+                              items:
+                                type: string
+                              type: array
+                            topologyKey:
+                              description: >-
+                                This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                the pods matching the labelSelector in the specified namespaces, where
+                                co-located is defined as running on a node whose value of the label with key topologyKey
+                                matches that of any node on which any of the selected pods is running. Empty
+                                topologyKey is not allowed.
+                              type: string
+                          required:
+                          - topologyKey
+                          type: object
+                        type: array
+                    type: object
+                type: object
+              agentEnvVars:
+                description: Added to the agent's environment.
+                items:
+                  description: EnvVar represents an environment variable present in a Container.
+                  properties:
+                    name:
+                      description: Name of the environment variable. Must be a C_IDENTIFIER.
+                      type: string
+                    value:
+                      description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                      type: string
+                    valueFrom:
+                      description: >-
+                        Source for the environment variable's value. Cannot be used if value is not
+                        empty.
+                      properties:
+                        configMapKeyRef:
+                          description: Selects a key of a ConfigMap.
+                          properties:
+                            key:
+                              description: The key to select.
+                              type: string
+                            name:
+                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              type: string
+                            optional:
+                              description: Specify whether the ConfigMap or its key must be defined
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                        fieldRef:
+                          description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
+                          properties:
+                            apiVersion:
+                              description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                              type: string
+                            fieldPath:
+                              description: Path of the field to select in the specified API version.
+                              type: string
+                          required:
+                          - fieldPath
+                          type: object
+                        resourceFieldRef:
+                          description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
+                          properties:
+                            containerName:
+                              description: "Container name: required for volumes, optional for env vars"
+                              type: string
+                            divisor:
+                              description: Specifies the output format of the exposed resources, defaults to "1"
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            resource:
+                              description: "Required: resource to select"
+                              type: string
+                          required:
+                          - resource
+                          type: object
+                        secretKeyRef:
+                          description: Selects a key of a secret in the pod's namespace
+                          properties:
+                            key:
+                              description: The key of the secret to select from.  Must be a valid secret key.
+                              type: string
+                            name:
+                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              type: string
+                            optional:
+                              description: Specify whether the Secret or its key must be defined
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              agentNamespace:
+                description: >-
+                  The namespace of the node agent. It is created if missing, and never deleted.
+                  The default is rota-agent.
+                maxLength: 63
+                nullable: true
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                type: string
+              agentResources:
+                description: Replaces the agent's requests and limits.
+                nullable: true
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
+
+                      This is an alpha field and requires enabling the DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: >-
+                            Name must match the name of one entry in pod.spec.resourceClaims of the Pod
+                            where this field is used. It makes that resource available inside a container.
+                          type: string
+                        request:
+                          description: >-
+                            Request is the name chosen for a request in the referenced claim. If empty,
+                            everything from the claim is made available, otherwise only the result of this
+                            request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  limits:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    type: object
+                  requests:
+                    additionalProperties:
+                      description: |-
+                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                        The serialization format is:
+
+                        ``` <quantity>        ::= <signedNumber><suffix>
+
+                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                        The sign will be omitted unless the number is negative.
+
+                        Examples:
+
+                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                      x-kubernetes-int-or-string: true
+                    description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    type: object
+                type: object
+              agentTolerations:
+                description: Added to the agent's own toleration, which is of every taint.
+                items:
+                  description: >-
+                    The pod this Toleration is attached to tolerates any taint that matches the
+                    triple <key,value,effect> using the matching operator <operator>.
+                  properties:
+                    effect:
+                      description: >-
+                        Effect indicates the taint effect to match. Empty means match all taint
+                        effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: >-
+                        Key is the taint key that the toleration applies to. Empty means match all
+                        taint keys. If the key is empty, operator must be Exists; this combination means to
+                        match all values and all keys.
+                      type: string
+                    operator:
+                      description: >-
+                        Operator represents a key's relationship to the value. Valid operators are
+                        Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                        that a pod can tolerate all taints of a particular category.
+                      type: string
+                    tolerationSeconds:
+                      description: >-
+                        TolerationSeconds represents the period of time the toleration (which must be
+                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                        default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                        and negative values will be treated as 0 (evict immediately) by the system.
+                      format: int64
+                      type: integer
+                    value:
+                      description: >-
+                        Value is the taint value the toleration matches to. If the operator is Exists,
+                        the value should be empty, otherwise just a regular string.
+                      type: string
+                  type: object
+                type: array
               banner:
                 description: >-
                   The brand or business unit that the cluster serves. Selectors match it like a
@@ -134,10 +1216,23 @@ spec:
                   Holds every machine where it is. Kill switches, reclaims, deletions and
                   leaveTime still take machines out.
                 type: boolean
+              privateRepoURL:
+                description: >-
+                  The registry, with any path, that this cluster pulls the agent's image from in
+                  place of the image's own.
+                maxLength: 253
+                nullable: true
+                pattern: ^((https://)?[-A-Za-z0-9.]+(:[0-9]+)?(/[-a-z0-9._]+)*/?)?$
+                type: string
               projectId:
                 description: The project that the cluster is billed to. Selectors match it like a label.
                 nullable: true
                 type: string
+              redeployAgentGeneration:
+                description: Change it to restart the agent's pods.
+                format: int64
+                nullable: true
+                type: integer
               type:
                 description: The sort of cluster. Selectors match it like a label.
                 nullable: true
@@ -147,6 +1242,40 @@ spec:
             description: The cluster as its shard sees it.
             nullable: true
             properties:
+              agent:
+                description: The node agent, while it is installed.
+                nullable: true
+                properties:
+                  deployedGeneration:
+                    default: 0
+                    description: The redeployAgentGeneration that it was applied with.
+                    format: int64
+                    type: integer
+                  image:
+                    default: ""
+                    description: The image that it runs.
+                    type: string
+                  name:
+                    default: ""
+                    description: The name of its DaemonSet, and of all its other objects.
+                    type: string
+                  namespace:
+                    default: ""
+                    description: The namespace of its DaemonSet.
+                    type: string
+                  pods:
+                    default: 0
+                    description: How many pods it has.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                  ready:
+                    default: 0
+                    description: How many of them are Ready.
+                    format: uint
+                    minimum: 0.0
+                    type: integer
+                type: object
               conditions:
                 default: []
                 description: |-
