@@ -142,6 +142,23 @@ fn live<K: Kind>(objects: Vec<K>) -> Vec<Sourced<K>> {
     sourced.collect()
 }
 
+/// The manager's flags that widen what a spec may name.
+#[derive(clap::Args)]
+pub(super) struct Extensions {
+    /// More API groups for bootstrap and infrastructure objects, as given to the manager
+    #[arg(long, env = "ROTA_PROVIDER_GROUPS", value_name = "GROUP", value_delimiter = ',')]
+    provider_groups: Vec<String>,
+    /// More kinds of gate, as given to the manager
+    #[arg(long, env = "ROTA_GATE_KINDS", value_name = "KIND.GROUP", value_delimiter = ',')]
+    gate_kinds: Vec<GroupKind>,
+}
+
+impl Extensions {
+    pub(super) fn allowed(&self) -> Allowed {
+        Allowed::extended(&self.provider_groups, &self.gate_kinds)
+    }
+}
+
 /// Allows whatever the spec names, for a command that cannot know the manager's flags and need not.
 pub(super) fn allowing(spec: &ScheduledMachineSpec) -> Allowed {
     let gate = spec.schedule.gate_ref.iter().map(|gate| GroupKind::of(&gate.api_version, &gate.kind));

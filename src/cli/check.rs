@@ -6,17 +6,14 @@ use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    catalog::{Catalog, Planned, Unusable},
+    catalog::{Catalog, Extensions, Planned, Unusable},
     connect,
     input::Time,
     manifest::{Files, Finding, Manifests, Origin},
     output::{self, BAD, BUSY, Format, count, paint},
 };
 use crate::{
-    api::{
-        ObjectKey, host::GroupKind, placement::Placement, problem::Problem, scheduled_machine::Allowed,
-        workload_cluster::WorkloadCluster,
-    },
+    api::{ObjectKey, placement::Placement, problem::Problem, workload_cluster::WorkloadCluster},
     schedule::Interval,
 };
 
@@ -43,12 +40,8 @@ pub(super) struct Args {
     /// Look for clashes and expired Calendars from this time on
     #[arg(long, value_name = "TIME", default_value = "now")]
     from: Time,
-    /// More API groups for bootstrap and infrastructure objects, as given to the manager
-    #[arg(long, env = "ROTA_PROVIDER_GROUPS", value_name = "GROUP", value_delimiter = ',')]
-    provider_groups: Vec<String>,
-    /// More kinds of gate, as given to the manager
-    #[arg(long, env = "ROTA_GATE_KINDS", value_name = "KIND.GROUP", value_delimiter = ',')]
-    gate_kinds: Vec<GroupKind>,
+    #[command(flatten)]
+    extensions: Extensions,
     /// Print the findings as json or yaml
     #[arg(short, long, value_name = "FORMAT", hide_possible_values = true)]
     output: Option<Format>,
@@ -164,7 +157,7 @@ impl Checker<'_> {
     }
 
     fn machines<'a>(&mut self, catalog: &'a Catalog) -> Vec<Planned<'a>> {
-        let allowed = Allowed::extended(&self.args.provider_groups, &self.args.gate_kinds);
+        let allowed = self.args.extensions.allowed();
         let mut planned = Vec::new();
         for machine in &catalog.machines {
             let (origin, schedule) = (&machine.origin, &machine.object.spec.schedule);

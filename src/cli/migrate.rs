@@ -14,7 +14,7 @@ use kube::{
 use serde::Serialize;
 
 use super::{
-    catalog::{self, Catalog, Planned},
+    catalog::{self, Catalog, Extensions, Planned},
     connect::{self, Everywhere, Server},
     output::{self, BAD, BUSY, DIM, Format, PLAIN, Table, count, paint},
     predecessor,
@@ -22,8 +22,7 @@ use super::{
 use crate::{
     api::{
         ObjectKey, crds,
-        host::GroupKind,
-        scheduled_machine::{Allowed, ScheduledMachine},
+        scheduled_machine::ScheduledMachine,
         taint::Effect,
         workload_cluster::{WorkloadCluster, WorkloadClusterSpec},
     },
@@ -38,12 +37,8 @@ use crate::{
     Examples:\n  rota migrate\n  rota migrate -n desks -o json"
 )]
 pub(super) struct Args {
-    /// More API groups for bootstrap and infrastructure objects, as the manager will be given
-    #[arg(long, env = "ROTA_PROVIDER_GROUPS", value_name = "GROUP", value_delimiter = ',')]
-    provider_groups: Vec<String>,
-    /// More kinds of gate, as the manager will be given
-    #[arg(long, env = "ROTA_GATE_KINDS", value_name = "KIND.GROUP", value_delimiter = ',')]
-    gate_kinds: Vec<GroupKind>,
+    #[command(flatten)]
+    extensions: Extensions,
     /// Print the report as json or yaml
     #[arg(short, long, value_name = "FORMAT", hide_possible_values = true)]
     output: Option<Format>,
@@ -117,7 +112,7 @@ async fn report(server: &Server, args: &Args) -> anyhow::Result<Report> {
         }
     }
     let catalog = Catalog::around(server, scope, readable).await?;
-    let allowed = Allowed::extended(&args.provider_groups, &args.gate_kinds);
+    let allowed = args.extensions.allowed();
     machines.extend(catalog.machines.iter().map(|machine| match catalog.plan(machine, &allowed) {
         Ok(planned) => world.forecast(&planned, Timestamp::now()),
         Err(unusable) => world.unusable(&machine.key, unusable.problems().iter().map(ToString::to_string).collect()),
