@@ -15,6 +15,8 @@ pub mod machine;
 
 pub mod placement;
 
+pub mod window;
+
 pub mod agent;
 
 pub mod manager;

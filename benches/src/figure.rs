@@ -29,7 +29,7 @@ impl Timings {
         self.0[(self.0.len() * percent).div_ceil(100) - 1]
     }
 
-    fn median(&self) -> Duration {
+    pub(crate) fn median(&self) -> Duration {
         self.0[self.0.len() / 2]
     }
 

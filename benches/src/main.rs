@@ -2,6 +2,7 @@
 
 mod agent;
 mod boundary;
+mod change_windows;
 mod commands;
 mod failover;
 mod figure;
@@ -43,6 +44,8 @@ enum Group {
     Noise,
     /// Many placements at rest, and from a ceiling to the next cluster.
     Placements,
+    /// A freeze at its boundary, a thousand Deployments parked, and the rest in between.
+    ChangeWindows,
 }
 
 /// Measures the `rota` beside this program, or ROTA_BIN, on local API servers.
@@ -67,6 +70,7 @@ async fn main() {
             Group::Offline => commands::offline().await,
             Group::Status => commands::status().await,
             Group::Placements => placements::run().await,
+            Group::ChangeWindows => change_windows::run().await,
             Group::Rest => rest::run().await,
             Group::Opening => scale::opening::run(&scale).await,
             Group::ColdStart => scale::cold_start::run(&scale).await,

@@ -100,6 +100,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - calendars.rota.dev
+      - changewindows.addons.projectcapsule.dev
       - hosts.rota.dev
       - multikubernetesclusterplacements.orchestra.multicluster.x-k8s.io
       - scheduledmachines.5spot.finos.org

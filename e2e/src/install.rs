@@ -107,11 +107,21 @@ pub enum Reach<'a> {
 
 /// Gives the service accounts of `home` a manager's rights: its Leases there, and the rest within `reach`.
 pub async fn bind_manager(client: &Client, home: &str, reach: Reach<'_>) {
-    for role in shipped("manager.yaml", &kind::CLUSTER_ROLE) {
+    bind_file(client, "manager.yaml", home, reach).await;
+}
+
+/// Gives them what `--change-windows` needs besides.
+pub(crate) async fn bind_change_windows(client: &Client, home: &str) {
+    apply_shipped(client, "change-windows.yaml", kind::CLUSTER_ROLE).await;
+    bind_file(client, "change-windows.yaml", home, Reach::Cluster).await;
+}
+
+async fn bind_file(client: &Client, file: &str, home: &str, reach: Reach<'_>) {
+    for role in shipped(file, &kind::CLUSTER_ROLE) {
         let reach = if role.name() == "rota-manager" { reach } else { Reach::Cluster };
         bind(client, home, &role, reach).await;
     }
-    for mut role in shipped("manager.yaml", &kind::ROLE) {
+    for mut role in shipped(file, &kind::ROLE) {
         role.0["metadata"]["namespace"] = home.into();
         Objects::within(client, kind::ROLE, home).apply(role.0.clone()).await;
         bind(client, home, &role, Reach::Namespace(home)).await;

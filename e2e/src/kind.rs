@@ -35,6 +35,7 @@ pub const PLACEMENT: Kind = Kind::new(
     "multikubernetesclusterplacements",
 );
 pub const CLUSTER_PROFILE: Kind = Kind::new("multicluster.x-k8s.io", "v1alpha1", "ClusterProfile", "clusterprofiles");
+pub const CHANGE_WINDOW: Kind = Kind::new("addons.projectcapsule.dev", "v1alpha1", "ChangeWindow", "changewindows");
 
 pub const CONFIG_MAP: Kind = Kind::new("", "v1", "ConfigMap", "configmaps");
 pub const EVENT: Kind = Kind::new("", "v1", "Event", "events");

@@ -27,6 +27,7 @@ pub mod stand_in;
 mod test;
 pub mod timetable;
 mod wait;
+pub mod windows;
 
 pub use cli::{Cli, Output, rota_binary};
 pub use cluster::Cluster;

@@ -88,7 +88,7 @@ impl Test {
         Self::new(self.server.clone(), self.capi, self.private).await
     }
 
-    async fn new(server: Arc<Server>, capi: Capi, private: bool) -> Self {
+    pub(crate) async fn new(server: Arc<Server>, capi: Capi, private: bool) -> Self {
         let module = needs::test_name().and_then(|name| Some(name.split_once("::")?.0.replace('_', "-")));
         let namespace = format!("{:.12}-{:06x}", module.as_deref().unwrap_or("rota"), rand::random::<u32>() >> 8);
         let (client, folder) = (server.admin.client().await, scratch(&namespace));

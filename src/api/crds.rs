@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResourceExt, ResourceExt};
 
 use super::{
-    calendar::Calendar, host::Host, placement::Placement, rules, schedule::Schedule,
+    calendar::Calendar, change_window::ChangeWindow, host::Host, placement::Placement, rules, schedule::Schedule,
     scheduled_machine::ScheduledMachine, workload_cluster::WorkloadCluster,
 };
 
@@ -18,9 +18,12 @@ const MOVE_LABELS: [&str; 2] = ["clusterctl.cluster.x-k8s.io", "clusterctl.clust
 
 pub fn all() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![ScheduledMachine::crd(), Schedule::crd(), Calendar::crd(), WorkloadCluster::crd(), Host::crd()];
-    crds.push(Placement::crd());
+    crds.extend([Placement::crd(), ChangeWindow::crd()]);
     for crd in &mut crds {
-        crd.labels_mut().extend(MOVE_LABELS.map(|label| (label.to_owned(), String::new())));
+        // A cluster-scoped object would be copied, not moved, and two managers would then act on it.
+        if crd.spec.scope == "Namespaced" {
+            crd.labels_mut().extend(MOVE_LABELS.map(|label| (label.to_owned(), String::new())));
+        }
         crd.annotations_mut().insert(REVISION_ANNOTATION.to_owned(), REVISION.to_string());
         for schema in crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut()) {
             rules::constrain(&crd.spec.names.kind, schema);

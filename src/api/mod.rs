@@ -3,6 +3,7 @@
 mod address;
 pub mod agent;
 pub mod calendar;
+pub mod change_window;
 pub mod condition;
 pub mod crds;
 pub mod hold;

@@ -57,6 +57,25 @@ pub const AGENT_SCANNED_AT: &str = "rota.dev/agent-scanned-at";
 /// Taint on a Node until then.
 pub const AGENT_TAINT: &str = "rota.dev/awaiting-agent";
 
+/// Names on what ChangeWindows leave in clusters.
+pub mod window {
+    pub const GROUP: &str = "addons.projectcapsule.dev";
+    /// Finalizer on a ChangeWindow, and on a WorkloadCluster that one has acted on.
+    pub const FINALIZER: &str = "rota.dev/change-windows";
+    /// Annotation on a policy, binding or journal: its window. Also a label, cut to fit.
+    pub const NAME: &str = "rota.dev/change-window";
+    /// Label on the same: a digest of the manager's namespace and the cluster's name.
+    pub const SITE: &str = "rota.dev/site";
+    /// Annotation on a journal: its cluster, as in the window's status.
+    pub const CLUSTER: &str = "rota.dev/cluster";
+    /// Label on a journal: the UID of its cluster's kube-system namespace.
+    pub const SERVER: &str = "rota.dev/server";
+    /// The type of a journal's Secret.
+    pub const JOURNAL: &str = "rota.dev/journal";
+    /// User extra on an action's requests: its window.
+    pub const MARK: &str = "rota.dev/change-window";
+}
+
 /// Names that belong to Cluster API.
 pub mod capi {
     pub const GROUP: &str = "cluster.x-k8s.io";

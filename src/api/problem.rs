@@ -56,6 +56,14 @@ impl Problems {
     }
 }
 
+pub fn summarise(problems: &[impl ToString]) -> String {
+    let shown: Vec<_> = problems.iter().take(5).map(|problem| format!("{:.500}", problem.to_string())).collect();
+    match problems.len() - shown.len() {
+        0 => shown.join("; "),
+        more => format!("{}; and {more} more", shown.join("; ")),
+    }
+}
+
 /// Reads a duration of no more than `hours`.
 pub fn duration_up_to(text: &str, hours: i64) -> Result<SignedDuration, String> {
     let duration = parse_duration(no_longer_than(text, MAX_DURATION_TEXT)?).map_err(|error| error.to_string())?;

@@ -9,6 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 
 use super::{
     calendar::MAX_DATES,
+    change_window::MAX_HOURS,
     problem::MAX_DURATION_TEXT,
     schedule::{MAX_ENTRIES, MAX_MARGIN_HOURS, MAX_TEXT, MAX_WINDOW_HOURS},
     scheduled_machine::MAX_TIMEOUT_HOURS,
@@ -33,6 +34,7 @@ pub(super) fn constrain(kind: &str, root: &mut Schema) {
             machine(root.at("spec"));
         }
         "Schedule" => times(root.at("spec")),
+        "ChangeWindow" => change_window(root),
         "Calendar" => calendar(root.at("spec")),
         "WorkloadCluster" => duration(root.at("spec.interval"), 1, MAX_TIMEOUT_HOURS),
         _ => {}
@@ -65,6 +67,47 @@ fn machine(spec: &mut Schema) {
     duration(spec.at("gracefulShutdownTimeout"), 0, MAX_TIMEOUT_HOURS);
     duration(spec.at("nodeDrainTimeout"), 0, MAX_TIMEOUT_HOURS);
     spec.at("override.until").format = Some("date-time".into());
+}
+
+fn change_window(root: &mut Schema) {
+    root.at("status.conditions").keyed_by("type").each_of(16);
+    let spec = root.at("spec");
+    spec.rule(
+        "!has(self.actions) || size(self.actions) == 0 || has(self.serviceAccount)",
+        "actions need a serviceAccount",
+    );
+    spec.at("namespaceSelectors").each_of(16);
+    let schedule = spec.at("schedules").filled().keyed_by("name").each_of(16);
+    schedule.at("name").longest(63);
+    cron(schedule.at("cron"));
+    duration(schedule.at("duration"), 1, MAX_HOURS);
+    let target = spec.at("targets").filled().keyed_by("name").each_of(32);
+    for field in ["apiVersion", "kind"] {
+        target.at(field).longest(MAX_TEXT);
+    }
+    let action = spec.at("actions").keyed_by("name").each_of(16);
+    action.at("targets").filled();
+    action.at("capture").max_properties = Some(32);
+    for step in ["onStart", "onEnd"] {
+        action.at(step).at("apply.template").longest(65536).min_length = Some(1);
+    }
+    duration(spec.at("config.admission.warnings").each_of(32).at("within"), 1, MAX_HOURS);
+    for rules in ["admission", "config.admission.warnings"] {
+        let rule = spec.at(rules).keyed_by("name").each_of(32);
+        rule.at("targets").filled();
+        rule.at("operations").filled();
+        rule.at("message").longest(4096).min_length = Some(1);
+        let condition = rule.at("matchConditions").keyed_by("name").each_of(64);
+        condition.at("name").longest(63).pattern(NAME);
+        condition.at("expression").longest(4096).min_length = Some(1);
+        for list in ["include", "exclude"] {
+            let subject = rule.at("audience").at(list).each_of(64);
+            subject.at("name").longest(MAX_TEXT).min_length = Some(1);
+            subject.at("namespace").longest(63);
+            let paired = "(self.kind == 'ServiceAccount') == has(self.__namespace__)";
+            subject.rule(paired, "a ServiceAccount needs a namespace, and a User or Group has none");
+        }
+    }
 }
 
 fn taints(list: &mut Schema) {
@@ -167,6 +210,10 @@ trait Edit {
     fn at(&mut self, path: &str) -> &mut Self;
     /// Limits a list's length, and gives the schema of its items.
     fn each_of(&mut self, most: usize) -> &mut Self;
+    /// Makes a list need an entry.
+    fn filled(&mut self) -> &mut Self;
+    /// Makes a field of a list's items unique, and what server-side apply merges them by.
+    fn keyed_by(&mut self, field: &str) -> &mut Self;
     fn longest(&mut self, characters: usize) -> &mut Self;
     fn pattern(&mut self, whole: &str) -> &mut Self;
     fn rule(&mut self, cel: impl Into<String>, message: &str) -> &mut ValidationRule;
@@ -184,6 +231,17 @@ impl Edit for Schema {
             Some(JSONSchemaPropsOrArray::Schema(item)) => item,
             _ => unreachable!("the schema of a list is generated with that of its items"),
         }
+    }
+
+    fn filled(&mut self) -> &mut Self {
+        self.min_items = Some(1);
+        self
+    }
+
+    fn keyed_by(&mut self, field: &str) -> &mut Self {
+        self.x_kubernetes_list_type = Some("map".into());
+        self.x_kubernetes_list_map_keys = Some(vec![field.into()]);
+        self
     }
 
     fn longest(&mut self, characters: usize) -> &mut Self {

@@ -209,7 +209,7 @@ impl ScheduleSpec {
     }
 }
 
-fn parse_short<T, E: ToString>(text: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T, String> {
+pub(super) fn parse_short<T, E: ToString>(text: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T, String> {
     parse(no_longer_than(text, MAX_TEXT)?).map_err(|error| error.to_string())
 }
 

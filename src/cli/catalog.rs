@@ -13,11 +13,12 @@ use crate::{
     api::{
         ObjectKey,
         calendar::{Calendar, Dates},
+        change_window::ChangeWindow,
         hold::Hold,
         host::GroupKind,
         names,
         problem::Problem,
-        schedule::{Manual, MissingCalendar, Presence, Schedule, Timing},
+        schedule::{GateRef, Manual, MissingCalendar, Presence, Schedule, Timing},
         scheduled_machine::{Allowed, ReclaimHold, ScheduledMachine, ScheduledMachineSpec},
     },
     schedule::Interval,
@@ -29,7 +30,11 @@ pub(super) struct Catalog {
     pub machines: Vec<Sourced<ScheduledMachine>>,
     pub schedules: Compiled<Timing>,
     pub calendars: Compiled<Dates>,
+    pub windows: Compiled<ChangeWindowTimes>,
 }
+
+/// A valid ChangeWindow.
+pub(super) type ChangeWindowTimes = crate::api::change_window::Compiled;
 
 /// Why a machine has no timetable.
 pub(super) enum Unusable {
@@ -57,12 +62,14 @@ pub(super) struct Planned<'a> {
     pub machine: &'a Sourced<ScheduledMachine>,
     pub timing: Arc<Timing>,
     pub presence: Presence,
+    /// Its gate, if that is a ChangeWindow at hand.
+    gate: Option<Arc<ChangeWindowTimes>>,
     manual: Option<Manual>,
 }
 
 impl Catalog {
     pub(super) fn from_files(manifests: &mut Manifests) -> Self {
-        Self::new(manifests.take(), manifests.take(), manifests.take())
+        Self::new(manifests.take(), manifests.take(), manifests.take(), manifests.take())
     }
 
     pub(super) async fn from_server(server: &Server, selection: &Selection) -> anyhow::Result<Self> {
@@ -82,13 +89,21 @@ impl Catalog {
         let shared = machines.iter().any(|machine| machine.object.spec.schedule.reference.is_some());
         let dated = shared || machines.iter().any(|machine| !machine.object.spec.schedule.times.exceptions.is_empty());
         let (schedules, calendars) = tokio::try_join!(list(server, scope, shared), list(server, scope, dated))?;
-        Ok(Self::new(machines, schedules, calendars))
+        // Whoever may not read ChangeWindows gets a plan that supposes the gate is open, and says so.
+        let gated = machines.iter().any(|machine| machine.object.spec.schedule.gate_ref.is_some());
+        let windows = if gated { server.change_windows(None).await.unwrap_or_default() } else { Vec::new() };
+        Ok(Self::new(machines, schedules, calendars, live(windows)))
+    }
+
+    pub(super) fn of_windows(windows: Vec<Sourced<ChangeWindow>>) -> Self {
+        Self::new(Vec::new(), Vec::new(), Vec::new(), windows)
     }
 
     fn new(
         machines: Vec<Sourced<ScheduledMachine>>,
         schedules: Vec<Sourced<Schedule>>,
         calendars: Vec<Sourced<Calendar>>,
+        windows: Vec<Sourced<ChangeWindow>>,
     ) -> Self {
         fn compile<K, T>(objects: Vec<Sourced<K>>, step: impl Fn(&K) -> Result<T, Vec<Problem>>) -> Compiled<T> {
             let compiled = objects.into_iter().map(|Sourced { origin, key, object }| {
@@ -100,17 +115,18 @@ impl Catalog {
             machines,
             schedules: compile(schedules, |schedule| schedule.spec.compile()),
             calendars: compile(calendars, |calendar| calendar.spec.compile()),
+            windows: compile(windows, |window| window.spec.compile()),
         }
     }
 
-    /// What is wrong with the Schedules and Calendars themselves.
+    /// What is wrong with the Schedules, Calendars and ChangeWindows themselves.
     pub(super) fn findings(&self) -> impl Iterator<Item = Finding> {
         fn of<T>(compiled: &Compiled<T>) -> impl Iterator<Item = Finding> {
             compiled.values().flat_map(|one| {
                 one.object.as_ref().err().into_iter().flatten().map(|problem| one.origin.found(problem.clone()))
             })
         }
-        of(&self.schedules).chain(of(&self.calendars))
+        of(&self.schedules).chain(of(&self.calendars)).chain(of(&self.windows))
     }
 
     pub(super) fn plan<'a>(
@@ -130,11 +146,14 @@ impl Catalog {
         let presence = timing
             .resolve(key, spec.schedule.gate_ref.is_some(), |name| find(&self.calendars, &key.sibling(name)))
             .map_err(|MissingCalendar(name)| Unusable::Needs { kind: "Calendar", key: key.sibling(&name) })?;
-        Ok(Planned { machine, timing, presence, manual: valid.override_ })
+        let is_window = |gate: &&GateRef| GroupKind::of(&gate.api_version, &gate.kind).group == names::window::GROUP;
+        let gate = spec.schedule.gate_ref.as_ref().filter(is_window);
+        let gate = gate.and_then(|gate| find(&self.windows, &ObjectKey::new("", &gate.name)));
+        Ok(Planned { machine, timing, presence, gate, manual: valid.override_ })
     }
 }
 
-fn live<K: Kind>(objects: Vec<K>) -> Vec<Sourced<K>> {
+pub(super) fn live<K: kube::Resource<DynamicType = ()>>(objects: Vec<K>) -> Vec<Sourced<K>> {
     let sourced = objects.into_iter().map(|object| {
         let key = connect::key(&object);
         Sourced { origin: Origin { place: None, object: Some((K::kind(&()).into_owned(), key.clone())) }, key, object }
@@ -190,7 +209,7 @@ pub(super) fn kept_out_by(machine: &ScheduledMachine) -> Option<&'static str> {
 }
 
 impl Planned<'_> {
-    /// When the machine will be in, supposing that its gate, if it has one, is open.
+    /// When the machine will be in, supposing that a gate whose times are unknown is open.
     pub(super) fn windows(&self, range: Interval) -> Vec<Interval> {
         self.windows_of(&self.presence, range)
     }
@@ -216,7 +235,15 @@ impl Planned<'_> {
         if released >= range.end {
             return Vec::new();
         }
-        presence.windows(range.start.max(released), range.end, self.manual)
+        let stays = |presence: &Presence| presence.windows(range.start.max(released), range.end, self.manual);
+        match &self.gate {
+            Some(gate) => Interval::common(&stays(presence), &stays(&gate.presence)),
+            None => stays(presence),
+        }
+    }
+
+    pub(super) fn has_unknown_gate(&self) -> bool {
+        self.machine.object.spec.schedule.gate_ref.is_some() && self.gate.is_none()
     }
 
     /// What has a say besides the timetable.

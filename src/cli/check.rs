@@ -15,6 +15,7 @@ use super::{
 use crate::{
     api::{ObjectKey, placement::Placement, problem::Problem, workload_cluster::WorkloadCluster},
     schedule::Interval,
+    window::Phase,
 };
 
 const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -69,6 +70,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     checker.clusters();
     checker.placements();
     checker.shared(&catalog);
+    checker.messages(&catalog);
     let planned = checker.machines(&catalog);
     checker.hosts(&planned);
 
@@ -156,6 +158,18 @@ impl Checker<'_> {
         }
     }
 
+    fn messages(&mut self, catalog: &Catalog) {
+        for window in catalog.windows.values() {
+            let Ok(spec) = &window.object else { continue };
+            let context = Phase::at(&spec.presence, self.now).context(self.now);
+            for rule in &spec.rules {
+                if let Err(error) = rule.message.render(&context) {
+                    self.report(Severity::Error, &window.origin, &format!("{}.message", rule.field), error);
+                }
+            }
+        }
+    }
+
     fn machines<'a>(&mut self, catalog: &'a Catalog) -> Vec<Planned<'a>> {
         let allowed = self.args.extensions.allowed();
         let mut planned = Vec::new();
@@ -195,7 +209,7 @@ impl Checker<'_> {
                 by_host.entry((&plan.machine.key.namespace, host)).or_default().push(plan);
             }
         }
-        let gated = |plan: &Planned| plan.machine.object.spec.schedule.gate_ref.is_some();
+        let gated = |plan: &Planned| plan.has_unknown_gate();
         for ((_, host), rivals) in by_host {
             let ungated = rivals.iter().copied().filter(|plan| !gated(plan)).collect();
             let certain = clashes(ungated, self.now).into_iter().map(|clash| (Severity::Error, "", clash));

@@ -16,7 +16,9 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use super::{output, selector};
-use crate::api::{ObjectKey, host::GroupKind, problem::object_name, scheduled_machine::ScheduledMachine};
+use crate::api::{
+    ObjectKey, change_window::ChangeWindow, host::GroupKind, problem::object_name, scheduled_machine::ScheduledMachine,
+};
 use crate::fleet::Wire;
 
 /// The field manager of what people do through the command line, as distinct from what the manager does.
@@ -79,9 +81,9 @@ fn machine_name(text: &str) -> Result<String, String> {
 }
 
 impl Selection {
-    pub(super) fn takes(&self, machine: &ScheduledMachine) -> bool {
-        (self.names.is_empty() || self.names.contains(&machine.name_any()))
-            && self.selector.as_ref().is_none_or(|selector| selector.matches(machine.labels()))
+    pub(super) fn takes(&self, object: &impl ResourceExt) -> bool {
+        (self.names.is_empty() || self.names.contains(&object.name_any()))
+            && self.selector.as_ref().is_none_or(|selector| selector.matches(object.labels()))
     }
 }
 
@@ -178,6 +180,15 @@ impl Server {
             Some(kind) => self.list_wires(&kind, namespace).await,
             None => Ok(Vec::new()),
         }
+    }
+
+    /// The ChangeWindows that `selector` selects. None where the CRD, which is optional, is not installed.
+    pub(super) async fn change_windows(&self, selector: Option<&Selector>) -> anyhow::Result<Vec<ChangeWindow>> {
+        let params = ListParams { label_selector: selector.map(Selector::to_string), ..ListParams::default() };
+        let mut windows: Vec<ChangeWindow> =
+            self.pages(Api::all(self.client.clone()), params).await?.unwrap_or_default();
+        windows.iter_mut().for_each(|window| window.metadata.managed_fields = None);
+        Ok(windows)
     }
 
     /// Absent if the kind is not served.

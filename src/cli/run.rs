@@ -12,6 +12,7 @@ use crate::{
     manager::{self, logging},
     placement,
     shard::{self, ShardCount},
+    window,
 };
 
 /// The work is mostly waiting, and each further thread costs memory.
@@ -69,6 +70,9 @@ pub(super) struct Args {
     /// How many machines a replica works on at once in the management cluster
     #[arg(long, env = "ROTA_CONCURRENCY", value_name = "N", default_value = "16")]
     concurrency: NonZeroU16,
+    /// Serve ChangeWindows
+    #[arg(long, env = "ROTA_CHANGE_WINDOWS")]
+    change_windows: bool,
     /// Serve MultiKubernetesClusterPlacements
     #[arg(long, env = "ROTA_PLACEMENTS")]
     placements: bool,
@@ -97,6 +101,8 @@ pub(super) fn run(mut args: Args) -> anyhow::Result<()> {
     let result = runtime.block_on(async {
         let config = connect::load(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
         let namespace = args.namespace.unwrap_or_else(|| config.default_namespace.clone());
+        let allowed = Allowed::extended(&args.provider_groups, &args.gate_kinds);
+        let windows = window::Settings { home: namespace.clone(), provider_groups: allowed.provider_groups.clone() };
         let settings = manager::Settings {
             config,
             listen: args.listen,
@@ -109,11 +115,12 @@ pub(super) fn run(mut args: Args) -> anyhow::Result<()> {
                 agent_image: args.agent_image,
             },
             machines: machine::Settings {
-                allowed: Allowed::extended(&args.provider_groups, &args.gate_kinds),
+                allowed,
                 join_timeout: args.join_timeout,
                 concurrency: args.concurrency.get().into(),
             },
             placements: args.placements.then_some(args.placement_timers),
+            windows: args.change_windows.then_some(windows),
         };
         manager::run(settings).await
     });

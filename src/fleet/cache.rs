@@ -54,7 +54,11 @@ pub struct Source {
 
 impl Source {
     pub fn of<K: Resource<DynamicType = ()>>(client: &kube::Client) -> Self {
-        Self::new(client, Kind::Known(ApiResource::erase::<K>(&())))
+        Self::resource(client, ApiResource::erase::<K>(&()))
+    }
+
+    pub fn resource(client: &kube::Client, resource: ApiResource) -> Self {
+        Self::new(client, Kind::Known(resource))
     }
 
     /// A kind that is looked up anew at each list. While its CRD is missing, the cache is empty.

@@ -43,6 +43,10 @@ impl Cluster {
         &self.key
     }
 
+    pub fn tenure(&self) -> &Tenure {
+        &self.tenure
+    }
+
     pub fn link(&self) -> Link {
         self.link.lock().clone()
     }

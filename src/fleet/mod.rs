@@ -130,6 +130,10 @@ impl Fleet {
         self.shared.records.get(&cluster.0)
     }
 
+    pub fn records(&self) -> Vec<Arc<Object<Registered>>> {
+        self.shared.records.all()
+    }
+
     /// A cluster of a shard that this replica holds.
     pub fn cluster(&self, key: &ClusterKey) -> Option<Arc<Cluster>> {
         self.clusters.get(key).map(|cluster| cluster.clone())

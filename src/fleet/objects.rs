@@ -64,12 +64,21 @@ impl Objects {
 
     /// Replaces the whole status, if the object is still as `seen`.
     pub async fn set_status<T>(&self, seen: &Object<T>, status: &impl Serialize) -> Result<Wire, RequestError> {
-        let operations = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
-        let mut request =
-            self.requests.patch_subresource("status", &seen.key.name, &patching(), &Patch::Merge(operations))?;
+        let patch = replacing(seen, "/status", status);
+        self.send_json_patch(self.requests.patch_subresource("status", &seen.key.name, &patching(), &patch)?).await
+    }
+
+    /// Replaces the whole spec, if the object is still as `seen`.
+    pub async fn set_spec<T>(&self, seen: &Object<T>, spec: &impl Serialize) -> Result<Wire, RequestError> {
+        self.send_json_patch(self.requests.patch(&seen.key.name, &patching(), &replacing(seen, "/spec", spec))?).await
+    }
+
+    /// Adds labels that the object of this name should always have, which is why doing so late is harmless.
+    pub async fn relabel(&self, name: &str, labels: &Value) -> Result<Wire, RequestError> {
+        self.send(self.requests.patch(name, &patching(), &Patch::Merge(json!({"metadata": {"labels": labels}})))?).await
+    }
+
+    async fn send_json_patch(&self, mut request: http::Request<Vec<u8>>) -> Result<Wire, RequestError> {
         let json_patch = http::HeaderValue::from_static("application/json-patch+json");
         request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
         self.send(request).await
@@ -129,6 +138,13 @@ fn absent_is_none<T>(reply: Result<T, RequestError>) -> Result<Option<T>, Reques
         Err(RequestError::NotFound) => Ok(None),
         reply => reply.map(Some),
     }
+}
+
+fn replacing<T>(seen: &Object<T>, path: &str, value: &impl Serialize) -> Patch<Value> {
+    Patch::Merge(json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()},
+        {"op": "add", "path": path, "value": value},
+    ]))
 }
 
 fn post() -> PostParams {

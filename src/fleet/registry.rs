@@ -169,6 +169,32 @@ impl Cluster {
         })
     }
 
+    /// Puts a reconciler's finalizer on the WorkloadCluster, or takes it off, unless that is so already.
+    pub async fn set_finalizer(&self, name: &str, present: bool) -> Result<(), RequestError> {
+        let _turn = self.shared.turns.acquire().await;
+        match self.record().filter(|record| record.finalizers.iter().any(|held| held == name) != present) {
+            Some(record) => self.write_finalizer(&record, name, present).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn write_finalizer(
+        &self,
+        record: &Object<Registered>,
+        name: &str,
+        present: bool,
+    ) -> Result<(), RequestError> {
+        let api = Objects::of::<WorkloadCluster>(&self.management, self.key.namespace());
+        let finalizers = with_finalizer(&record.finalizers, name, present);
+        self.shared
+            .records
+            .written(record, api.patch(record, json!({"metadata": {"finalizers": finalizers}})).await)?;
+        if finalizers.is_empty() && record.deleted.is_some() {
+            self.shared.records.forget(record);
+        }
+        Ok(())
+    }
+
     async fn carry_out(&self, step: Step) -> Result<(), RequestError> {
         let _turn = self.shared.turns.acquire().await;
         let (api, cache) =
@@ -191,11 +217,7 @@ impl Cluster {
                 if !present && !record.moving && !left.is_empty() {
                     tracing::warn!(cluster = %self.key, ?left, "gave up pruning; delete these by hand");
                 }
-                let finalizers = with_finalizer(&record.finalizers, names::CLUSTER_FINALIZER, present);
-                cache.written(&record, api.patch(&record, json!({"metadata": {"finalizers": finalizers}})).await)?;
-                if finalizers.is_empty() && record.deleted.is_some() {
-                    cache.forget(&record);
-                }
+                self.write_finalizer(&record, names::CLUSTER_FINALIZER, present).await?;
             }
             Step::Delete(record) => cache.deleted(&record, api.delete(&record, Deletion::IfUnchanged).await?),
             Step::Report(record, status) => cache.written(&record, api.set_status(&record, &status).await)?,

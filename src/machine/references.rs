@@ -9,14 +9,14 @@ use super::{
     Reason,
     facts::{Due, Timed},
     message::{Mailbox, Subject},
-    scheduled::{Scheduled, summarise},
+    scheduled::Scheduled,
 };
 use crate::{
     api::{
         ObjectKey,
         calendar::{Calendar, CalendarSpec, Dates},
         host::GroupKind,
-        problem::Problem,
+        problem::{Problem, summarise},
         schedule::{GateRef, Schedule, ScheduleSpec, Timing},
     },
     fleet::{Cache, ForeignCondition, Management, Notice, Object, Source, Topic, Wire},

@@ -11,6 +11,7 @@ use crate::{
         ClusterKey, ObjectKey,
         hold::Hold,
         names,
+        problem::summarise,
         scheduled_machine::{Allowed, HostAddress, ScheduledMachineSpec, Timeouts, Valid},
         status::ScheduledMachineStatus,
     },
@@ -107,14 +108,6 @@ impl Scheduled {
 pub fn shard_label(wire: &Wire) -> Option<ShardId> {
     let label = wire.label(names::SHARD)?;
     label.parse::<ShardId>().ok().filter(|shard| shard.to_string() == label)
-}
-
-pub fn summarise(problems: &[impl ToString]) -> String {
-    let shown: Vec<_> = problems.iter().take(5).map(|problem| format!("{:.500}", problem.to_string())).collect();
-    match problems.len() - shown.len() {
-        0 => shown.join("; "),
-        more => format!("{}; and {more} more", shown.join("; ")),
-    }
 }
 
 fn host_name(machine: &str, address: Option<&HostAddress>) -> String {

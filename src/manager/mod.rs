@@ -15,9 +15,11 @@ use tokio::{
 };
 
 use crate::{
+    api::names,
     fleet::{self, Connection, Kinds, Management, Namespaces, RequestCounts, Server, Supervisor},
     machine, placement,
     shard::{self, Elector},
+    window,
 };
 
 pub struct Settings {
@@ -30,6 +32,8 @@ pub struct Settings {
     pub machines: machine::Settings,
     /// Absent when placements are off.
     pub placements: Option<placement::Timers>,
+    /// Absent when change windows are off.
+    pub windows: Option<window::Settings>,
 }
 
 /// Runs until SIGTERM or SIGINT, then hands its shards over.
@@ -49,7 +53,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Result<()> {
-    let Settings { config, listen, namespaces, inventory, election, fleet, machines, placements } = settings;
+    let Settings { config, listen, namespaces, inventory, election, fleet, machines, placements, windows } = settings;
     let probes = Arc::new(http::Probes::default());
     let listener = tokio::net::TcpListener::bind(listen).await;
     let listener =
@@ -63,12 +67,24 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
     let connection = connect(&config, requests.clone()).context("the kubeconfig's credentials cannot be used")?;
     let reader = connection.reader();
     let kinds = Kinds::new(reader.clone());
-    let features = [preflight::Feature {
-        on: placements.is_some(),
-        group: placement::GROUP,
-        rights: placement::RIGHTS,
-        role: "rota-placements",
-    }];
+    let features = [
+        preflight::Feature {
+            on: placements.is_some(),
+            group: placement::GROUP,
+            rights: placement::RIGHTS,
+            wide_rights: &[],
+            home_rights: &[],
+            role: "rota-placements",
+        },
+        preflight::Feature {
+            on: windows.is_some(),
+            group: names::window::GROUP,
+            rights: &[],
+            wide_rights: window::RIGHTS,
+            home_rights: window::HOME_RIGHTS,
+            role: "rota-change-windows",
+        },
+    ];
     preflight::check(&reader, &kinds, &election.namespace, &namespaces, &features).await?;
 
     let counts = requests.clone();
@@ -79,6 +95,8 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
     metrics::register(&mut registry, requests, elector.holdings(), supervisor.fleet());
     let placements = placements
         .map(|timers| placement::Controller::new(management.clone(), supervisor.fleet(), timers, &mut registry));
+    let windows = windows
+        .map(|settings| window::Controller::new(management.clone(), supervisor.fleet(), settings, &mut registry));
     let controller = machine::Controller::new(management, supervisor.fleet(), machines, &mut registry);
 
     let ready = async {
@@ -87,6 +105,9 @@ async fn serve(settings: Settings, elector: &mut Option<Elector>) -> anyhow::Res
         tasks.spawn(named("the machine reconciler", controller.run()));
         if let Some(placements) = placements {
             tasks.spawn(named("the placement reconciler", placements.run()));
+        }
+        if let Some(windows) = windows {
+            tasks.spawn(named("the change window reconciler", windows.run()));
         }
         elector.join();
         probes.set_ready(registry);

@@ -51,6 +51,10 @@ pub(super) struct Feature {
     pub group: &'static str,
     /// In each namespace that is served.
     pub rights: &'static [Right],
+    /// Throughout the cluster, whichever namespaces are served.
+    pub wide_rights: &'static [Right],
+    /// In the manager's own namespace.
+    pub home_rights: &'static [Right],
     /// The role that grants them.
     pub role: &'static str,
 }
@@ -133,7 +137,9 @@ async fn check_rights(
     let mut checks: Vec<_> = scopes.iter().map(|scope| (SERVING, &**scope, ROLES.to_owned())).collect();
     checks.push((ELECTING, home, ROLES.to_owned()));
     for feature in features.iter().filter(|feature| feature.on) {
-        checks.extend(scopes.iter().map(|scope| (feature.rights, &**scope, format!("the role {}", feature.role))));
+        let served = scopes.iter().map(|scope| (feature.rights, &**scope));
+        let all = served.chain([(feature.wide_rights, ""), (feature.home_rights, home)]);
+        checks.extend(all.map(|(rights, namespace)| (rights, namespace, format!("the role {}", feature.role))));
     }
     for (needed, namespace, roles) in checks {
         let missing = rights::missing(client, needed, namespace).await.map_err(Stop::Request)?;

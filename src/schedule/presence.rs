@@ -121,6 +121,13 @@ impl Presence {
         .unwrap_or(false)
     }
 
+    /// When the latest stay began, if that was recently enough to be found.
+    pub fn last_opening(&self, now: Timestamp) -> Option<Timestamp> {
+        let start =
+            |stays: &[Span], range: Span| stays.last().map(|stay| stay.start).filter(|start| *start > range.start);
+        self.search_back(now.as_second() + 1, start).map(instant)
+    }
+
     /// The stays from `from` to `to`, clipped to that range.
     pub fn windows(&self, from: Timestamp, to: Timestamp, manual: Option<Manual>) -> Vec<Interval> {
         let range = Span::between(from, to);

@@ -14,6 +14,14 @@ pub struct Interval {
     pub end: Timestamp,
 }
 
+impl Interval {
+    /// The time that is in both lists. Each must be in order, without overlaps.
+    pub fn common(a: &[Self], b: &[Self]) -> Vec<Self> {
+        let [a, b] = [a, b].map(|list| list.iter().map(|one| Span::between(one.start, one.end)).collect::<Vec<_>>());
+        subtract(&a, &subtract(&a, &b)).into_iter().map(Self::from).collect()
+    }
+}
+
 /// A half-open range of seconds: since the Unix epoch, on a wall clock, or into a day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Span {

@@ -70,6 +70,29 @@ fn the_placement_is_a_superset_of_the_orchestrators() {
 }
 
 #[test]
+fn the_change_window_has_every_field_of_capsules() {
+    fn names(schema: &Value, found: &mut Vec<String>) {
+        for (name, field) in [schema, &schema["items"], &schema["additionalProperties"]].into_iter().flat_map(fields) {
+            found.push(format!("{name}:"));
+            names(field, found);
+        }
+    }
+    let Some(text) = outside("ROTA_TEST_SCHEMAS", "changewindow.txt") else { return };
+    let mut ours = Vec::new();
+    names(schema(&crds().into_iter().find(|crd| crd["spec"]["names"]["kind"] == "ChangeWindow").unwrap()), &mut ours);
+    // The file has lost its indentation, so a field is known only as a key that a schema follows.
+    let words: Vec<_> = text[text.find("spec: description:").unwrap()..].split_whitespace().collect();
+    let opens =
+        ["description:", "type:", "items:", "properties:", "enum:", "default:", "format:", "minLength:", "maxLength:"];
+    let is_field = |pair: &&[&str]| pair[0].ends_with(':') && opens.contains(&pair[1]);
+    let theirs = words.windows(2).filter(is_field).map(|pair| pair[0]);
+    let theirs: Vec<_> =
+        theirs.filter(|key| !["items:", "properties:", "additionalProperties:"].contains(key)).collect();
+    let missing: Vec<_> = theirs.iter().filter(|key| !ours.iter().any(|own| own == *key)).collect();
+    assert!(theirs.len() > 80 && missing.is_empty(), "of {}, these are missing: {missing:?}", theirs.len());
+}
+
+#[test]
 fn the_scheduled_machine_is_a_superset_of_5_spots() {
     let Some((ours, theirs)) = covering("scheduledmachine.txt") else { return };
     assert_eq!(ours["spec"]["names"]["shortNames"], theirs["spec"]["names"]["shortNames"]);

@@ -1,6 +1,7 @@
 //! The commands that need no cluster, run as a user runs them.
 
 mod calendar;
+mod change_windows;
 mod check;
 mod cluster;
 mod crds;

@@ -20,6 +20,7 @@ macro_rules! on_both_versions {
 mod agent;
 mod agreement;
 mod capacity;
+mod change_windows_needs_servers;
 mod clusters;
 mod commands;
 mod deleting;

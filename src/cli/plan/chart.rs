@@ -6,6 +6,7 @@ use anstyle::Style;
 use jiff::{SignedDuration, Timestamp, ToSpan, civil::Date, tz::TimeZone};
 
 use crate::{
+    api::ObjectKey,
     cli::{
         catalog::Planned,
         output::{BOLD, DIM, GOOD, PLAIN, clock, count, paint},
@@ -22,22 +23,21 @@ const NUMBERS: usize = 14;
 const CELLS: [usize; 4] = [24, 12, 8, 6];
 const WIDTH_OFF_TERMINAL: usize = 124;
 
-/// Machines that come and go together, but for their spread.
-struct Group<'a> {
-    members: Vec<&'a Planned<'a>>,
-    windows: Vec<Interval>,
-    cluster: &'a str,
-    remark: Option<String>,
+/// Machines that come and go together, but for their spread; or one ChangeWindow.
+pub(super) struct Group<'a> {
+    /// Each with its own times.
+    pub members: Vec<(&'a ObjectKey, Vec<Interval>)>,
+    pub windows: Vec<Interval>,
+    pub heading: String,
+    pub remark: Option<String>,
 }
 
-pub(super) fn draw(planned: &[Planned], range: Interval, zone: &TimeZone, wide: bool) -> String {
-    if planned.is_empty() {
-        return String::new();
-    }
-    let mut groups = groups(planned, range);
+/// `noun` is what the members are.
+pub(super) fn draw(mut groups: Vec<Group>, noun: &str, range: Interval, zone: &TimeZone, wide: bool) -> String {
+    let Some(home) = groups.first().map(|group| &group.members[0].0.namespace) else { return String::new() };
+    let several_namespaces = groups.iter().flat_map(|group| &group.members).any(|(key, _)| key.namespace != *home);
     let rows = if wide { groups.len() } else { groups.len().min(ROWS) };
-    groups[..rows].sort_by_key(|group| group.cluster);
-    let several_namespaces = planned.iter().any(|plan| plan.machine.key.namespace != planned[0].machine.key.namespace);
+    groups[..rows].sort_by(|a, b| a.heading.cmp(&b.heading));
     let shown = &groups[..rows];
     let labels: Vec<_> = shown.iter().map(|group| group.label(several_namespaces)).collect();
 
@@ -56,16 +56,16 @@ pub(super) fn draw(planned: &[Planned], range: Interval, zone: &TimeZone, wide: 
     for days in days.chunks(7) {
         let week = Week::new(days, cells, label_width, range, zone);
         text += &week.heading();
-        let mut cluster = None;
+        let mut heading = None;
         for (group, label) in shown.iter().zip(&labels) {
-            if cluster.replace(group.cluster) != Some(group.cluster) {
-                text += &(paint(BOLD, format_args!("cluster {}", group.cluster)) + "\n");
+            if heading.replace(&group.heading) != Some(&group.heading) {
+                text += &(paint(BOLD, &group.heading) + "\n");
             }
             text += &week.row(group, label);
         }
         let hidden = &groups[shown.len()..];
         if !hidden.is_empty() {
-            let machines = count(hidden.iter().map(|group| group.members.len()).sum(), "machine");
+            let machines = count(hidden.iter().map(|group| group.members.len()).sum(), noun);
             let more = format!("and {machines} on {} (-o wide)", count(hidden.len(), "other timetable"));
             text += &(paint(DIM, more) + "\n");
         }
@@ -74,36 +74,44 @@ pub(super) fn draw(planned: &[Planned], range: Interval, zone: &TimeZone, wide: 
         }
     }
     if wide || groups.len() == 1 {
-        text.extend(shown.iter().map(|group| group.listing(range, zone, wide)));
+        text.extend(shown.iter().map(|group| group.listing(zone, wide)));
     }
     text
 }
 
 /// The biggest first.
-fn groups<'a>(planned: &'a [Planned<'a>], range: Interval) -> Vec<Group<'a>> {
+pub(super) fn groups<'a>(planned: &'a [Planned<'a>], range: Interval) -> Vec<Group<'a>> {
     let mut members = HashMap::<_, Vec<_>>::new();
     for plan in planned {
         let cluster = plan.machine.object.spec.cluster_name.as_str();
-        members.entry((cluster, plan.unspread_windows(range), plan.remark(range))).or_default().push(plan);
+        members
+            .entry((cluster, plan.unspread_windows(range), plan.remark(range)))
+            .or_default()
+            .push((&plan.machine.key, plan.windows(range)));
     }
-    let group = |((cluster, windows, remark), members)| Group { members, windows, cluster, remark };
+    let group = |((cluster, windows, remark), members)| Group {
+        members,
+        windows,
+        heading: format!("cluster {cluster}"),
+        remark,
+    };
     let mut groups: Vec<_> = members.into_iter().map(group).collect();
-    groups.sort_by_key(|group| (Reverse(group.members.len()), &group.members[0].machine.key));
+    groups.sort_by_key(|group| (Reverse(group.members.len()), group.members[0].0));
     groups
 }
 
 impl Group<'_> {
     fn label(&self, with_namespace: bool) -> String {
-        let key = &self.members[0].machine.key;
+        let key = self.members[0].0;
         let name = if with_namespace { key.to_string() } else { key.name.to_string() };
         if self.members.len() == 1 { name } else { format!("{name} +{}", self.members.len() - 1) }
     }
 
     /// The exact times. A single machine's include its offset.
-    fn listing(&self, range: Interval, zone: &TimeZone, every_name: bool) -> String {
-        let names = || self.members.iter().map(|plan| plan.machine.key.to_string()).collect::<Vec<_>>().join(", ");
+    fn listing(&self, zone: &TimeZone, every_name: bool) -> String {
+        let names = || self.members.iter().map(|(key, _)| key.to_string()).collect::<Vec<_>>().join(", ");
         let mut text = if every_name { format!("\n{}\n", paint(BOLD, names())) } else { "\n".to_owned() };
-        let windows = if let [only] = self.members[..] { &only.windows(range) } else { &self.windows };
+        let windows = if let [(_, own)] = &self.members[..] { own } else { &self.windows };
         for window in windows {
             let (start, end) = (clock(window.start, zone), clock(window.end, zone));
             text += &format!("  {start:<19} to  {end:<19} {:>7}\n", hours(seconds(&[*window])) + "h");
@@ -194,7 +202,7 @@ impl<'a> Week<'a> {
 
     /// The seconds for which the group's machines are in this week, each with its own offset.
     fn lent(&self, group: &Group) -> i64 {
-        group.members.iter().map(|plan| seconds(&plan.windows(self.range))).sum()
+        group.members.iter().map(|(_, own)| covered(own, self.range)).sum()
     }
 }
 

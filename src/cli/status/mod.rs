@@ -3,6 +3,7 @@
 mod machine;
 mod overview;
 mod placement;
+mod window;
 
 use anstyle::Style;
 use jiff::{SignedDuration, Timestamp};
@@ -16,7 +17,7 @@ use crate::api::{scheduled_machine::ScheduledMachine, status::Phase};
 /// How long after a change was due a status counts as left behind.
 const LATE: SignedDuration = SignedDuration::from_secs(30);
 
-/// Show the clusters, replicas, machines and placements, or why one machine is in or out
+/// Show the clusters, replicas, machines, placements and change windows, or why one machine is in or out
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rota status -A\n  rota status -l desk=fx -o wide\n  rota status desk-07")]
 pub(super) struct Args {
@@ -36,6 +37,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     args.connect.run(async |server| match args.selection.names.is_empty() {
         true => overview::print(server, args).await,
         false if placement::print_named(server, args).await? => Ok(()),
+        false if window::print_named(server, args).await? => Ok(()),
         false => machine::print(server, args).await,
     })
 }

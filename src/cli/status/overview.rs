@@ -1,4 +1,4 @@
-//! The fleet in tables: replicas, clusters, machines and placements.
+//! The fleet in tables: replicas, clusters, machines, placements and change windows.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,10 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use super::{Args, LATE, phase, placement, staleness};
+use super::{Args, LATE, phase, placement, staleness, window};
 use crate::{
     api::{
+        change_window::ChangeWindow,
         condition::{self, Truth},
         placement::Placement,
         scheduled_machine::ScheduledMachine,
@@ -30,6 +31,8 @@ struct Report {
     machines: Vec<ScheduledMachine>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     placements: Vec<Placement>,
+    #[serde(rename = "changeWindows", skip_serializing_if = "Vec::is_empty")]
+    windows: Vec<ChangeWindow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -43,7 +46,8 @@ struct Replica {
 }
 
 pub(super) async fn print(server: &Server, args: &Args) -> anyhow::Result<()> {
-    let (placements, machines, clusters, leases) = tokio::join!(
+    let (windows, placements, machines, clusters, leases) = tokio::join!(
+        server.change_windows(args.selection.selector.as_ref()),
         placement::list(server, args),
         server.machines(&args.selection),
         server.list(server.scope(&args.selection), ListParams::default()),
@@ -55,6 +59,7 @@ pub(super) async fn print(server: &Server, args: &Args) -> anyhow::Result<()> {
         clusters: Vec::new(),
         machines: machines?,
         placements: Vec::new(),
+        windows: Vec::new(),
         warnings: Vec::new(),
     };
     // A tenant may well see their machines and nothing else.
@@ -65,6 +70,10 @@ pub(super) async fn print(server: &Server, args: &Args) -> anyhow::Result<()> {
     match placements {
         Ok(placements) => report.placements = placements,
         Err(error) => report.warnings.push(format!("cannot show the placements: {error}")),
+    }
+    match windows {
+        Ok(windows) => report.windows = windows,
+        Err(error) => report.warnings.push(format!("cannot show the change windows: {error}")),
     }
     match leases {
         Ok(leases) => report.add_replicas(&leases, now),
@@ -143,6 +152,9 @@ impl Report {
         }
         if !self.placements.is_empty() {
             sections.push(placement::text(&self.placements, all_namespaces, now));
+        }
+        if !self.windows.is_empty() {
+            sections.push(window::text(&self.windows, now));
         }
         let warnings = self.warnings.iter().map(|warning| paint(BUSY, format_args!("warning: {warning}")) + "\n");
         sections.push(self.summary(now) + &warnings.collect::<String>());

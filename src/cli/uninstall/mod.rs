@@ -5,6 +5,7 @@
 
 mod clusters;
 mod machines;
+mod windows;
 
 use std::{io::BufRead, time::Duration};
 
@@ -16,7 +17,7 @@ use kube::api::{ApiResource, ListParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use self::{clusters::Clusters, machines::Machines};
+use self::{clusters::Clusters, machines::Machines, windows::Windows};
 use super::{
     connect::{self, Everywhere, Server},
     output, predecessor,
@@ -76,7 +77,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     args.reach.connect.run(async |server| {
         let job = Uninstall { server, args, managed: is_managed(server, args).await? };
         let (machines, clusters) = (Machines::survey(&job).await?, Clusters::survey(&job).await?);
-        let plan = [machines.describe(&job), clusters.describe()].concat();
+        let windows = Windows::survey(&job).await?;
+        let plan = [windows.describe(), machines.describe(&job), clusters.describe()].concat();
         let place = args.reach.scope().map_or("every namespace".into(), |namespace| format!("namespace {namespace}"));
         if plan.is_empty() {
             return output::print(format!("Nothing in {place} needs rota.\n"));
@@ -88,12 +90,15 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         if let Some(sign) = predecessor::controllers(server).await?.first() {
             bail!("{sign}");
         }
+        windows.check(&job)?;
         machines.check(&job)?;
         if args.dry_run {
             return output::print("Nothing was changed (dry run).\n");
         }
         ensure!(args.yes || confirmed()?, "not confirmed, so nothing was changed; --yes skips the question");
 
+        // A freeze would refuse the deletions that follow.
+        windows.remove(&job).await?;
         machines.remove(&job).await?;
         Clusters::release(&job).await?;
         output::print(format!("Nothing in {place} needs rota any more.\n"))
