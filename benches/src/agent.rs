@@ -21,7 +21,7 @@ use crate::figure::{self, Timings};
 const PROCESSES: usize = 1000;
 const STARTS: u64 = 100;
 const EXECS: u64 = 10;
-/// Long enough for the agent's slowest round, twice.
+/// Long enough for the agent's slowest round.
 const REST: Duration = Duration::from_secs(32);
 /// By this age, the agent no longer looks at a process at every tick.
 const OLD: Duration = Duration::from_millis(1500);
@@ -67,14 +67,15 @@ pub(crate) async fn run() {
         launcher.args(["-c", r#"read -r _; exec sh -c 'read -r _' "$WORD""#]).env("WORD", &word);
         let mut launcher = launcher.stdin(Stdio::piped()).spawn().expect("start sh");
         let exec = async || writeln!(launcher.stdin.as_ref().expect("a pipe")).expect("write to sh");
-        time(&nodes, &node, OLD + Duration::from_millis(80 * round), &mut execs, exec).await;
+        time(&nodes, &node, OLD + Duration::from_millis(160 * round), &mut execs, exec).await;
         launcher.wait().expect("wait for sh");
         watching().await;
     }
     let status = fs::read_to_string(format!("/proc/{}/status", agent.id())).expect("read the agent's status");
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
     assert!(field("Uid:") != Some("0") && field("CapEff:") == Some("0000000000000000"), "{status}");
-    let memory = field("VmHWM:").and_then(|kib| kib.parse::<f64>().ok()).expect("a peak size") / 1024.0;
+    let [memory, own] = ["VmHWM:", "RssAnon:"]
+        .map(|name| field(name).and_then(|kib| kib.parse::<f64>().ok()).expect("a size") / 1024.0);
     drop(agent);
     for _ in 0..EXECS {
         time(&nodes, &node, Duration::from_millis(100), &mut bare, async || east.reclaim(&node).await).await;
@@ -87,6 +88,7 @@ pub(crate) async fn run() {
     starts.print_against("a bare client's annotation", &bare);
     execs.print("an old process's exec to annotation", None);
     figure::value("peak resident memory", &format!("{memory:.1} MiB"), Some(("15 MiB", memory < 15.0)));
+    figure::value("of which not pages of the binary", &format!("{own:.1} MiB"), None);
 }
 
 /// Times from `cause`, which runs after `pause`, until the Node is asked back.

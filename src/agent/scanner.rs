@@ -27,8 +27,8 @@ use super::{
 pub const TICK: Duration = Duration::from_millis(40);
 // These are in ticks.
 const YOUNG_FOR: u64 = 25;
-const GLANCE_EVERY: u64 = 20;
-const LIST_EVERY: u64 = 100;
+const GLANCE_EVERY: u64 = 40;
+const LIST_EVERY: u64 = 250;
 const INSPECT_EVERY: u64 = 20 * GLANCE_EVERY;
 /// Past this many new IDs, listing `/proc` is cheaper than trying each.
 const MOST_TRIED: usize = 512;

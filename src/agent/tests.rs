@@ -101,12 +101,12 @@ fn the_end_of_a_long_command_line_counts() {
 }
 
 #[test]
-fn an_exec_long_after_the_fork_is_found_within_a_second_of_ticks() {
+fn an_exec_long_after_the_fork_is_found_within_two_seconds_of_ticks() {
     let mut host = Host::new();
     let pid = host.start("launcher", r#"echo; read -r _; exec sh -c "$IDLE" "$WORD""#, "");
     let mut scanner = host.settled_scanner();
     host.continue_last();
-    assert_eq!(look(&mut scanner, 25), Some(pid));
+    assert_eq!(look(&mut scanner, 50), Some(pid));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_process_that_renames_itself_is_found_in_the_end() {
     let pid = host.start("launcher", r#"echo; read -r _; printf %s "$WORD" >/proc/$$/comm; echo; read -r _"#, "");
     let mut scanner = host.settled_scanner();
     host.continue_last();
-    assert_eq!(look(&mut scanner, 400), Some(pid));
+    assert_eq!(look(&mut scanner, 800), Some(pid));
 }
 
 #[test]
