@@ -21,7 +21,7 @@ use prometheus_client::{
 use tokio::time::timeout;
 use tower::{BoxError, ServiceBuilder, retry::Policy};
 
-use super::Backoff;
+use super::{Backoff, stream};
 use crate::shard::Fence;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
@@ -30,9 +30,6 @@ const REPLY_DEADLINE: Duration = Duration::from_secs(15);
 const LIST_DEADLINE: Duration = Duration::from_secs(30);
 /// A quiet connection is pinged this often and dropped if no answer comes in as long, which is how a dead watch shows.
 const PING: Duration = Duration::from_secs(8);
-/// A gateway can stall a watch and still answer pings. A live watch brings a bookmark every minute, so one that is
-/// silent for longer is ended, and its reader resumes it from where it was.
-const WATCH_SILENCE: Duration = Duration::from_secs(70);
 const LARGEST_REPLY: usize = 128 << 20;
 /// An API server takes 100 streams on a connection, and hyper would queue any more behind the watches for good.
 const STREAMS_PER_CONNECTION: usize = 80;
@@ -143,16 +140,9 @@ impl Inner {
         let exchange = async move {
             let (head, body) = pool.request(request).await?.into_parts();
             let body = if verb == "watch" && head.status.is_success() {
-                let body = body.map_frame(move |frame| {
-                    watched.inc_by(frame.data_ref().map_or(0, |data| data.len() as u64));
-                    frame
-                });
                 // The reference to the pool keeps the stream counted.
-                let frames = futures::stream::unfold((body, pool), async |(mut body, pool)| {
-                    let frame = timeout(WATCH_SILENCE, body.frame()).await.ok()??;
-                    Some((frame.map_err(BoxError::from), (body, pool)))
-                });
-                StreamBody::new(futures::StreamExt::fuse(frames)).boxed_unsync()
+                let chunks = stream::bounded(body.into_data_stream(), watched, pool);
+                StreamBody::new(futures::TryStreamExt::map_ok(chunks, http_body::Frame::data)).boxed_unsync()
             } else {
                 let whole = Limited::new(body, LARGEST_REPLY).collect().await?.to_bytes();
                 Full::new(whole).map_err(BoxError::from).boxed_unsync()

@@ -22,6 +22,7 @@ mod registry;
 pub mod rights;
 mod secret;
 mod store;
+mod stream;
 mod supervisor;
 mod wakes;
 mod wire;

@@ -76,6 +76,8 @@ fn observe(facts: &Facts, memo: &mut Memo) {
                 let fresh = whole_seconds(facts.now).checked_add(timed.presence.drain_time()).ok();
                 known.into_iter().chain(fresh).min().max(Some(past))
             }
+            // Sending a machine out early must not let it stay longer.
+            (None, known) if timed.moment.overridden && !timed.moment.open && facts.machine.is_some() => known,
             (deadline, _) => deadline,
         };
         if !timed.moment.open {
@@ -243,6 +245,10 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
     if let Some(hold) = &memo.hold {
         plan.then(Rank::Emergency, Step::SetHold(Some(hold.clone())));
     }
+    // A spent hold goes before the next Machine comes, so that it is never taken to be about that one.
+    if object.hold.as_ref().is_some_and(|hold| !is_in_force(hold, facts)) && !deleting {
+        plan.then(Rank::Removal, Step::SetHold(None));
+    }
     // Under a paused or missing Cluster the Machine may only have moved to another management cluster.
     let leftover = facts.leftover.as_ref().filter(|_| facts.capi == ClusterState::Running && !foreign);
     plan.left_behind = leftover.is_some();
@@ -270,9 +276,6 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
     }
     if let Some(node) = leftover {
         shape(node, Some(true), None, Rank::Guard, plan);
-    }
-    if object.hold.as_ref().is_some_and(|hold| !is_in_force(hold, facts)) && !deleting {
-        plan.then(Rank::Upkeep, Step::SetHold(None));
     }
     plan.then_any(Rank::Upkeep, label(facts));
 }

@@ -66,9 +66,8 @@ pub fn by_timetable(due: &Due) -> Result<Intent, Reason> {
 
 /// With no schedule to ask, nothing joins, and a running machine stays until the close that was last worked out.
 fn blind(facts: &Facts, memo: &Memo, reason: Reason) -> Intent {
-    let manual = facts.object.spec.as_ref().and_then(|spec| spec.override_.as_ref()?.manual().ok());
     let closed = memo.leaving.is_some() || memo.close.is_some_and(|close| close <= facts.now);
-    match manual.filter(|manual| manual.until > facts.now).map(|manual| manual.active) {
+    match facts.object.manual().filter(|manual| manual.until > facts.now).map(|manual| manual.active) {
         Some(false) => Intent::Out(Reason::Asleep),
         None if closed && (facts.machine.is_some() || memo.had_machine) => Intent::Out(Reason::OutOfSchedule),
         _ => Intent::Stay(reason),
@@ -90,7 +89,9 @@ pub fn is_in_force(hold: &Hold, facts: &Facts) -> bool {
     let lasting = facts.object.spec.as_ref().is_none_or(|spec| spec.reclaim_hold == ReclaimHold::UntilResumed);
     match (hold.until, facts.due.timed()) {
         (Some(until), _) => facts.now < until,
-        (None, Some(timed)) if !lasting => facts.due.is_open() && !timed.presence.opened_between(hold.at, facts.now),
+        (None, Some(timed)) if !lasting => {
+            (facts.due.is_open() || timed.moment.overridden) && !timed.presence.opened_between(hold.at, facts.now)
+        }
         (None, _) => true,
     }
 }

@@ -124,7 +124,11 @@ impl Act {
                     let find =
                         async |kind| self.desk.kinds.find(kind, &[]).await.doing(format_args!("looking up {kind}"));
                     let (bootstrap, infrastructure) = (find(&bootstrap_kind).await?, find(&infrastructure_kind).await?);
-                    return self.create_machine(&bootstrap, &infrastructure, Some(Reason::UnfinishedJoin)).await;
+                    match self.create_machine(&bootstrap, &infrastructure, Some(Reason::UnfinishedJoin)).await {
+                        // Whatever refused the join's Machine refuses this one too. The provider has not begun.
+                        Err(failure) if object.finalizers().is_empty() && !failure.is_passing() => {}
+                        given => return given,
+                    }
                 }
                 // The provider needs the bootstrap data to reset the host, so that object waits its turn.
                 if self.delete(&infrastructure_kind, object).await? {

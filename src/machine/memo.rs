@@ -118,7 +118,8 @@ impl Memo {
             }
             Outcome::NameInUse => (self.lookup, self.swept) = (Lookup::Needed, false),
             Outcome::Remnants => {
-                (self.had_machine, self.swept) = (true, false);
+                // They may belong to a Machine that we made, if the reply to that create was lost.
+                (self.lookup, self.had_machine, self.swept) = (Lookup::Needed, true, false);
                 self.leaving = Some(Leaving { since: now, reason: Reason::UnfinishedJoin, patient: false });
             }
             Outcome::Unwound => (self.lookup, self.had_machine, self.unwound) = (Lookup::Needed, true, true),

@@ -70,11 +70,10 @@ impl Plan {
             now: facts.now,
         };
         let timed = facts.due.timed();
-        let manual = facts.object.checked.0.as_ref().ok().and_then(|valid| valid.override_);
         let moments = [
             timed.and_then(|timed| timed.moment.recheck),
             timed.and_then(|timed| Some(timed.expiry.as_ref()?.1)),
-            manual.map(|manual| manual.until),
+            facts.object.manual().map(|manual| manual.until),
             facts.object.hold.as_ref().and_then(|hold| hold.until),
             memo.close,
             memo.forced_out_at,

@@ -24,7 +24,12 @@ pub fn consider(facts: &Facts, memo: &mut Memo, intent: Intent) {
     memo.wants_turn = false;
     match intent {
         Intent::In(_) => {}
-        Intent::Out(Reason::Replacing | Reason::DrainTimedOut | Reason::UnfinishedJoin) => return,
+        Intent::Out(Reason::Replacing | Reason::DrainTimedOut | Reason::UnfinishedJoin) => {
+            if facts.machine.as_ref().is_some_and(|machine| machine.deleted.is_some()) {
+                give_up_if_overdue(facts, memo);
+            }
+            return;
+        }
         Intent::Stay(_) => return (memo.nodeless_since, memo.replacing) = (None, false),
         Intent::Out(_) => {
             return (memo.nodeless_since, memo.lost, memo.replacement, memo.replacing) = Default::default();
@@ -37,10 +42,7 @@ pub fn consider(facts: &Facts, memo: &mut Memo, intent: Intent) {
             memo.lost = true;
             give_up_turn(facts, memo);
         }
-        if turn_deadline(facts, memo).is_some_and(|deadline| deadline <= facts.now) {
-            give_up_turn(facts, memo);
-        }
-        return;
+        return give_up_if_overdue(facts, memo);
     };
     memo.lost = false;
     let waiting = facts.node.is_none() && facts.reach == Reach::Up && facts.capi == ClusterState::Running;
@@ -72,7 +74,13 @@ fn join_deadline(facts: &Facts, memo: &Memo) -> Option<Timestamp> {
     memo.nodeless_since.map(|since| later(since, facts.join_timeout))
 }
 
-/// A replacement that cannot even create its Machine does not keep the others waiting for good.
+/// A replacement whose teardown hangs, or that cannot create its Machine, does not keep the others waiting for good.
+fn give_up_if_overdue(facts: &Facts, memo: &mut Memo) {
+    if turn_deadline(facts, memo).is_some_and(|deadline| deadline <= facts.now) {
+        give_up_turn(facts, memo);
+    }
+}
+
 fn turn_deadline(facts: &Facts, memo: &Memo) -> Option<Timestamp> {
     memo.replacement.as_ref().filter(|_| memo.replacing).map(|last| later(last.at, facts.join_timeout))
 }

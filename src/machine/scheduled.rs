@@ -12,7 +12,7 @@ use crate::{
         hold::Hold,
         names,
         problem::summarise,
-        scheduled_machine::{Allowed, HostAddress, ScheduledMachineSpec, Timeouts, Valid},
+        scheduled_machine::{Allowed, HostAddress, Manual, ScheduledMachineSpec, Timeouts, Valid},
         status::ScheduledMachineStatus,
     },
     fleet::Wire,
@@ -97,6 +97,11 @@ impl Scheduled {
 
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    /// The override, which holds even if the rest of the spec is invalid.
+    pub fn manual(&self) -> Option<Manual> {
+        self.spec.as_ref()?.override_.as_ref()?.manual().ok()
     }
 
     pub fn priority(&self) -> u8 {

@@ -138,6 +138,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn is_passing(&self) -> bool {
+        self.request().is_some_and(RequestError::is_passing)
+    }
+
     pub fn request(&self) -> Option<&RequestError> {
         match self {
             Self::Management { error, .. } | Self::Workload { error, .. } => Some(error),

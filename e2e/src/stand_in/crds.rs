@@ -58,7 +58,7 @@ fn machine(capi: Capi) -> Value {
         }
     };
     for field in ["clusterName", "version", "failureDomain", "providerID"] {
-        fields[field] = text.clone();
+        fields[field] = json!({"type": "string", "maxLength": 256});
     }
     fields["bootstrap"] = record(json!({"configRef": reference, "dataSecretName": text}), &[]);
     fields["infrastructureRef"] = reference;

@@ -197,3 +197,13 @@ async fn a_half_made_join_gets_its_machine_before_it_is_removed_needs_audit() {
     let deletes = t.audit().matching(|request| request.verb == Verb::Delete && request.resource != "leases");
     assert_eq!(deletes.iter().map(|delete| &delete.resource).collect::<Vec<_>>(), ["machines"]);
 }
+
+#[tokio::test]
+async fn a_join_whose_machine_is_refused_is_still_undone() {
+    let (t, east, _replica) = Test::serving().await;
+    let too_long = json!({"machineTemplate": {"failureDomain": "x".repeat(300)}});
+    t.machine("a", &east).spec(too_long).create().await;
+    t.wait_reason("a", "JoinFailed").await;
+    t.reschedule("a", timetable::closed()).await;
+    t.wait_out("a", "Inactive").await;
+}

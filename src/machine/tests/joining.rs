@@ -67,6 +67,8 @@ fn the_remnants_of_an_earlier_loan_are_swept_and_count_as_no_replacement() {
     let mut scene = Scene::out(json!({}));
     scene.facts.turn = false;
     scene.memo.learn(Outcome::Remnants, at("09:00:00"));
+    assert_eq!(scene.steps("09:00:00"), "Locate |", "they may be a live Machine's");
+    scene.lose_machine();
     assert_eq!(scene.steps("09:00:00"), "Sweep |");
     scene.memo.learn(Outcome::Swept, at("09:00:00"));
     assert_eq!(scene.steps("09:00:00"), "Join |");

@@ -68,7 +68,7 @@ fn a_hold_lasts_as_long_as_it_says() {
         (&windows, json!("typed by hand"), "13:00:00", true),
     ];
     for (spec, record, time, holds) in cases {
-        let expected = if holds { "|" } else { "Join SetHold |" };
+        let expected = if holds { "|" } else { "SetHold Join |" };
         assert_eq!(Scene::out(merged(spec.clone(), &hold(record.clone()))).steps(time), expected, "{record} at {time}");
     }
 }
@@ -81,4 +81,30 @@ fn leave_time_ends_in_an_emergency_even_in_a_paused_cluster() {
     let plan = scene.plan("16:58:59");
     assert_eq!((plan.intent, plan.wake_at), (Intent::Stay(Reason::Paused), Some(at("16:59:00"))));
     assert_eq!(scene.summary("16:59:00"), (Phase::EmergencyRemove, Reason::LeaveTimeUp));
+}
+
+fn overridden(active: bool, until: &str) -> Value {
+    json!({"spec": {"override": {"active": active, "until": at(until)}}})
+}
+
+#[test]
+fn sending_a_machine_to_sleep_neither_lifts_its_hold_nor_its_leave_time() {
+    let asleep = overridden(false, "20:00:00");
+    assert_eq!(Scene::out(merged(hold(json!({"at": at("10:00:00")})), &asleep)).steps("11:00:00"), "|");
+
+    let margin = json!({"spec": {"schedule": {"leaveTime": "10m"}}});
+    let mut scene = Scene::running(margin.clone());
+    scene.plan("16:00:00");
+    scene.edit(merged(margin, &asleep));
+    assert_eq!(scene.plan("16:30:00").intent, Intent::Out(Reason::Asleep));
+    assert_eq!(scene.plan("16:59:00").intent, Intent::Out(Reason::LeaveTimeUp));
+}
+
+#[test]
+fn an_override_on_an_invalid_spec_still_ends_on_time() {
+    let mut scene = Scene::running(json!({}));
+    scene.plan("12:00:00");
+    scene.edit(merged(overridden(true, "18:00:00"), &json!({"spec": {"schedule": {"timezone": "Mars/Olympus"}}})));
+    assert_eq!(scene.plan("17:00:00").wake_at, Some(at("18:00:00")));
+    assert_eq!(scene.plan("18:00:00").intent, Intent::Out(Reason::OutOfSchedule));
 }

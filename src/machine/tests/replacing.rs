@@ -62,3 +62,13 @@ fn a_machine_that_keeps_vanishing_comes_back_ever_more_slowly() {
     };
     assert_eq!(["10:00:00", "10:01:00", "10:02:00", "10:03:00"].map(&mut vanish), [0, 10, 20, 40]);
 }
+
+#[test]
+fn a_teardown_that_hangs_does_not_keep_the_turn() {
+    let mut scene = nodeless();
+    scene.plan("09:00:00");
+    scene.plan("09:20:00");
+    scene.set_machine(json!({"metadata": {"deletionTimestamp": at("09:20:00")}, "status": null}));
+    let held = ["09:39:59", "09:40:00"].map(|time| (scene.plan(time), scene.memo.replacing).1);
+    assert_eq!(held, [true, false]);
+}
