@@ -37,7 +37,8 @@ impl Metrics {
     /// With no status, the placement's series go.
     pub(super) fn show(&self, key: &ObjectKey, status: Option<&PlacementStatus>) {
         let set = |family: &Family<Labels, Gauge>, last, value: Option<usize>| {
-            let labels = [("namespace", key.namespace.to_string()), ("placement", key.name.to_string()), last];
+            let labels =
+                [("placement_namespace", key.namespace.to_string()), ("placement", key.name.to_string()), last];
             match value.and_then(|value| value.try_into().ok()) {
                 Some(value) => drop(family.get_or_create(&labels).set(value)),
                 None => drop(family.remove(&labels)),
