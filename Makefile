@@ -21,6 +21,7 @@ helm_SUM_linux-amd64 := a7f81ce08007091b86d8bd696eb4d86b8d0f2e1b9f6c714be62f82f9
 helm_SUM_linux-arm64 := 440cf7add0aee27ebc93fada965523c1dc2e0ab340d4348da2215737fc0d76ad
 helm_SUM_darwin-amd64 := 09a108c0abda42e45af172be65c49125354bf7cd178dbe10435e94540e49c7b9
 helm_SUM_darwin-arm64 := 31513e1193da4eb4ae042eb5f98ef9aca7890cfa136f4707c8d4f70e2115bef6
+kubelet_CONDA := kubernetes-node=1.34.3
 
 HELM := $(TOOLS)/helm/bin
 export KUBEBUILDER_ASSETS := $(or $(KUBEBUILDER_ASSETS),$(TOOLS)/kubernetes/bin)
@@ -30,9 +31,12 @@ THREADS ?= 6
 # The envtest bundle has no kube-controller-manager.
 WITHOUT_GC = $(if $(wildcard $(KUBEBUILDER_ASSETS)/kube-controller-manager),,$(warning \
 	no kube-controller-manager in $(KUBEBUILDER_ASSETS): leaving out the tests marked needs_gc)--skip needs_gc)
+# No archive of these is pinned. They are taken from PATH.
+without = $(if $(shell command -v $1),,$(warning no $1 in PATH: leaving out the tests marked $2)--skip $2)
+LEFT_OUT = $(WITHOUT_GC) $(call without,promtool,needs_prometheus) $(call without,lua5.1,needs_lua)
 
 .NOTPARALLEL:
-.PHONY: build test lint generate check-generated unit e2e soak fleet demo bench tools
+.PHONY: build test lint generate check-generated unit e2e soak fleet demo bench tools image e2e-pod e2e-kind
 
 build:
 	$(CARGO) build --workspace --locked
@@ -57,7 +61,7 @@ unit:
 	$(CARGO) test --workspace --locked --lib --test cli $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
 
 e2e: build tools
-	$(CARGO) test --workspace --locked --test fleet -- --test-threads $(THREADS) $(WITHOUT_GC) $(T)
+	$(CARGO) test --workspace --locked --test fleet -- --test-threads $(THREADS) $(LEFT_OUT) $(T)
 
 SOAK_MACHINES ?= 300
 SOAK_SECONDS ?= 1200
@@ -79,6 +83,33 @@ ISOLATED = $(if $(FIVE_SPOT),unshare --map-root-user --net sh -c 'ip link set lo
 bench: tools
 	$(CARGO) build --workspace --locked --profile $(PROFILE) --bin rota --bin rota-benches
 	$(ISOLATED) $(TARGET)/$(PROFILE:dev=debug)/rota-benches $(FIVE_SPOT:%=--five-spot %) $(B)
+
+IMAGE ?= rota:$(shell sed -n 's/^appVersion: //p' charts/rota/Chart.yaml)
+IMAGE_TARGET ?= $(shell uname -m)-unknown-linux-gnu
+ARCHIVE := $(TARGET)/rota-image.tar
+STATIC := -C target-feature=+crt-static
+
+image:
+	@[ "$$(uname -s)" = Linux ] || { echo 'The image holds a Linux binary: see docs/install.md.'; exit 1; }
+	@case $(IMAGE_TARGET) in *-gnu) getconf GNU_LIBC_VERSION | awk '{ split($$2, v, "."); exit v[2] < 34 }' || \
+		{ echo 'Before 2.34, a static glibc cannot look up names: see docs/install.md.'; exit 1; }; esac
+	RUSTFLAGS='$(STATIC)' $(CARGO) build --release --locked --package rota --target $(IMAGE_TARGET)
+	config/image/pack.sh $(TARGET)/$(IMAGE_TARGET)/release/rota $(IMAGE) $(ARCHIVE)
+
+INSTALLED = $(CARGO) test --workspace --locked --test fleet -- --ignored --nocapture installed::
+NODES := $(abspath $(TARGET))/e2e-pod
+e2e-pod e2e-kind: export ROTA_TEST_IMAGE = $(IMAGE)
+e2e-pod e2e-kind: export ROTA_TEST_PATIENCE ?= 240
+
+e2e-pod: image build tools $(TOOLS)/kubelet/bin
+	$(CARGO) test --workspace --locked --test fleet --no-run
+	rm -rf $(NODES) && mkdir $(NODES) && cp $(ARCHIVE) $(NODES)
+	rustc $(STATIC) -C strip=symbols -o $(NODES)/pause e2e/nodes/pause.rs
+	config/image/pack.sh $(NODES)/pause pause:local $(NODES)/pause.tar
+	KUBELET=$(TOOLS)/kubelet/bin/kubelet e2e/nodes/isolate.sh $(NODES) $(TARGET)/debug/local-fleet nodes $(NODES) -- $(INSTALLED)
+
+e2e-kind: image build tools
+	config/kind/run.sh $(ARCHIVE) $(INSTALLED)
 
 tools: $(KUBEBUILDER_ASSETS) $(HELM)
 

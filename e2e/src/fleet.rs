@@ -38,12 +38,15 @@ impl Member {
         SERVERS[index].get_or_init(|| Box::pin(self.prepare())).await.clone()
     }
 
+    /// The server that its variable names, just as it is.
+    pub fn given(self) -> Option<Server> {
+        let path = env::var_os(self.variable()).filter(|path| !path.is_empty())?;
+        Some(Server::given(Path::new(&path), env::var_os(format!("{}_AUDIT", self.variable())).map(Into::into)))
+    }
+
     async fn prepare(self) -> Arc<Server> {
-        let given = env::var_os(self.variable()).filter(|path| !path.is_empty());
-        let server = match &given {
-            Some(path) => {
-                Server::given(Path::new(path), env::var_os(format!("{}_AUDIT", self.variable())).map(Into::into))
-            }
+        let server = match self.given() {
+            Some(server) => server,
             None if matches!(self, Self::Management(_)) => Server::start("management", &[]).await,
             None => Server::start("workload", &[]).await,
         };
@@ -51,7 +54,7 @@ impl Member {
             Self::Management(capi) => install::management(&server, capi).await,
             Self::Workload1 | Self::Workload2 => install::workload(&server).await,
         }
-        if given.is_none() && self == Self::Management(Capi::V1beta2) && binary("kube-controller-manager").exists() {
+        if server.is_local() && self == Self::Management(Capi::V1beta2) && binary("kube-controller-manager").exists() {
             server.run_controllers(&["garbage-collector-controller", "namespace-controller"]);
         }
         Arc::new(server)

@@ -14,9 +14,12 @@ use crate::{Capi, Kubeconfig, Object, Objects, eventually, kind, repository, ser
 /// The objects in a YAML file.
 pub fn manifests(path: &Path) -> Vec<Object> {
     let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let documents: Vec<Value> =
-        serde_saphyr::from_multiple(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    documents.into_iter().filter(Value::is_object).map(Object).collect()
+    parse(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+pub fn parse(yaml: &str) -> anyhow::Result<Vec<Object>> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
+    Ok(documents.into_iter().filter(Value::is_object).map(Object).collect())
 }
 
 fn yaml_files(folder: &Path) -> Vec<PathBuf> {

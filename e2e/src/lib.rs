@@ -6,6 +6,7 @@
 
 pub mod agent;
 pub mod audit;
+pub mod chart;
 mod cli;
 mod cluster;
 pub mod fleet;

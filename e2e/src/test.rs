@@ -88,13 +88,23 @@ impl Test {
         Self::new(self.server.clone(), self.capi, self.private).await
     }
 
+    /// A namespace on a server that has Cluster API's CRDs and nothing of rota's, for a test that installs it.
+    pub async fn without_rota(server: Arc<Server>) -> Self {
+        Self::unbound(server, Capi::V1beta2, true).await
+    }
+
     pub(crate) async fn new(server: Arc<Server>, capi: Capi, private: bool) -> Self {
+        let test = Self::unbound(server, capi, private).await;
+        install::bind_manager(&test.client, &test.namespace, Reach::Namespace(&test.namespace)).await;
+        test
+    }
+
+    async fn unbound(server: Arc<Server>, capi: Capi, private: bool) -> Self {
         let module = needs::test_name().and_then(|name| Some(name.split_once("::")?.0.replace('_', "-")));
         let namespace = format!("{:.12}-{:06x}", module.as_deref().unwrap_or("rota"), rand::random::<u32>() >> 8);
         let (client, folder) = (server.admin.client().await, scratch(&namespace));
         let audit = Audit::open(&server, &namespace);
         Objects::all(&client, kind::NAMESPACE).create(json!({"metadata": {"name": namespace}})).await;
-        install::bind_manager(&client, &namespace, Reach::Namespace(&namespace)).await;
         server.admin.clone().with_namespace(&namespace).write(&folder.join("kubeconfig"));
         let stand_in = StandIn::start(&client, capi, &namespace);
         let (replicas, logs, sites) = Default::default();
@@ -180,7 +190,8 @@ impl Test {
         ReplicaBuilder::new(self, format!("r{}", self.replicas.fetch_add(1, Ordering::Relaxed) + 1))
     }
 
-    pub(crate) fn new_log(&self, name: &str) -> PathBuf {
+    /// A file for a process's output, whose end is printed if the test fails.
+    pub fn new_log(&self, name: &str) -> PathBuf {
         let mut logs = self.logs.lock();
         let log = self.folder.join(format!("{}-{name}.log", logs.len()));
         logs.push(log.clone());

@@ -2,6 +2,7 @@
 
 mod demo;
 mod narrator;
+mod nodes;
 
 use clap::Parser;
 use futures::future::join_all;
@@ -14,6 +15,13 @@ enum Command {
     Serve,
     /// Shows rota at work on a dozen machines.
     Demo,
+    /// Runs a command against clusters with real Nodes. `make e2e-pod` prepares the way.
+    Nodes {
+        /// Holds the images to load, and gets the logs.
+        folder: std::path::PathBuf,
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
 }
 
 #[tokio::main]
@@ -23,6 +31,7 @@ async fn main() {
         match command {
             Command::Serve => serve().await,
             Command::Demo => demo::run().await,
+            Command::Nodes { folder, command } => std::process::exit(nodes::run(&folder, &command).await),
         }
     });
     tokio::select! {

@@ -1,0 +1,5 @@
+apiVersion: kind.x-k8s.io/v1alpha4
+kind: Cluster
+name: rota-management
+nodes:
+  - role: control-plane

@@ -1,0 +1,13 @@
+apiVersion: kind.x-k8s.io/v1alpha4
+kind: Cluster
+name: rota-workload-2
+nodes:
+  - role: control-plane
+# The tests' other Nodes have no kubelet, and send no heartbeats.
+kubeadmConfigPatches:
+  - |
+    kind: ClusterConfiguration
+    controllerManager:
+      extraArgs:
+        node-monitor-grace-period: 1h
+        node-startup-grace-period: 1h
