@@ -43,7 +43,6 @@ pub enum Verb {
 pub struct Request {
     /// The service account's name.
     pub user: String,
-    pub user_agent: String,
     pub verb: Verb,
     pub uri: String,
     /// The plural, with any subresource, as in `pods/eviction`. Empty for discovery and probes.
@@ -123,7 +122,6 @@ impl Audit {
         let resource = format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"));
         Some(Request {
             user: text("/user/username").strip_prefix(&self.user_prefix)?.to_owned(),
-            user_agent: text("/userAgent"),
             verb,
             uri: text("/requestURI"),
             resource: resource.trim_end_matches('/').to_owned(),

@@ -1,8 +1,8 @@
 //! `rota crds`
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use kube::ResourceExt;
 
 use super::output;
@@ -10,15 +10,24 @@ use crate::api::crds;
 
 /// Print the CustomResourceDefinitions
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  rota crds | kubectl apply --server-side -f -")]
+#[command(after_help = "Examples:\n  rota crds 5spot.finos.org rota.dev | kubectl apply --server-side -f -")]
 pub(super) struct Args {
+    /// Only those of these API groups [default: all, with those of ChangeWindows and placements]
+    #[arg(value_name = "GROUP")]
+    groups: Vec<String>,
     /// Write a file for each into this folder, and print nothing
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
-    for crd in crds::all() {
+    let mut crds = crds::all();
+    let known: BTreeSet<_> = crds.iter().map(|crd| crd.spec.group.clone()).collect();
+    if let Some(group) = args.groups.iter().find(|group| !known.contains(*group)) {
+        bail!("rota has no CRDs in the group {group:?}; it has {}", Vec::from_iter(known).join(", "));
+    }
+    crds.retain(|crd| args.groups.is_empty() || args.groups.contains(&crd.spec.group));
+    for crd in crds {
         let yaml = output::yaml(&crd)?;
         match &args.dir {
             None => output::print(format!("---\n{yaml}"))?,

@@ -37,7 +37,7 @@ pub use connection::{Connection, RequestCounts, Server};
 use dashmap::{DashMap, DashSet};
 pub use error::RequestError;
 pub use index::Index;
-pub use install::{Installed, Installer, Manifest, Wanted, installed_name, prune};
+pub use install::{Installed, Manifest, installed_name, prune};
 pub use kinds::Kinds;
 pub use link::{Link, Outage, OutageReason, SecretName, Session};
 pub use node::{AgentOrders, Node, TaintId};
@@ -95,7 +95,7 @@ pub enum FleetNotice {
     /// A cluster's link or WorkloadCluster changed. The second is told for the clusters of every shard.
     Cluster(ClusterKey),
     Node(ClusterKey, Arc<str>),
-    /// An [`Installer::outcome`] in this cluster may have changed. So it may with the cluster's link.
+    /// How far this cluster is [`Installed`] may have changed. So it may with the cluster's link.
     Installed(ClusterKey),
 }
 
@@ -117,8 +117,6 @@ struct Shared {
     needs: DashMap<ClusterKey, Needs>,
     /// The held shards whose needs are all stated.
     settled: DashSet<ShardId>,
-    /// The names of the [`Installer`]s.
-    installers: DashSet<&'static str>,
     /// Bounds the tasks' requests to the management cluster.
     turns: Semaphore,
     listeners: Listeners,

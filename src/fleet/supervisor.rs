@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Cluster, Fleet, FleetNotice, Index, Link, Listeners, Management, Notice, Registered, RequestCounts, Settings,
-    Shared, Source, agent,
+    Shared, Source,
     secret::{self, Secret},
 };
 use crate::{
@@ -80,7 +80,6 @@ impl Supervisor {
             secrets,
             needs: Default::default(),
             settled: Default::default(),
-            installers: [agent::INSTALLER.0].into_iter().collect(),
             turns: Semaphore::new(TURNS),
             listeners,
             inbox: sender,

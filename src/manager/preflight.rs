@@ -97,15 +97,20 @@ pub(super) async fn check(
 }
 
 async fn check_crds(client: &kube::Client, kinds: &Kinds, features: &[Feature]) -> Result<(), Stop> {
-    const INSTALL: &str = "run: rota crds | kubectl apply --server-side --force-conflicts -f -";
+    // The CRD of a feature that is off may be another controller's, so the advice must not overwrite it.
+    let mut needed = crds::all();
+    needed.retain(|crd| features.iter().all(|feature| feature.on || feature.group != crd.spec.group));
+    let mut groups: Vec<_> = needed.iter().map(|crd| crd.spec.group.as_str()).collect();
+    groups.dedup();
+    let install = format!("run: rota crds {} | kubectl apply --server-side --force-conflicts -f -", groups.join(" "));
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     let check = async |name: String| {
         let fault = match api.get_metadata_opt(&name).await.map_err(RequestError::from) {
             Ok(Some(installed)) if crds::revision(&installed) >= crds::REVISION => return Ok(()),
             Ok(Some(_)) => {
-                anyhow!("the CRD {name} is older than this rota, or is 5-Spot's or another project's; {INSTALL}")
+                anyhow!("the CRD {name} is older than this rota, or is 5-Spot's or another project's; {install}")
             }
-            Ok(None) => anyhow!("the CRD {name} is not installed; {INSTALL}"),
+            Ok(None) => anyhow!("the CRD {name} is not installed; {install}"),
             Err(error) if error.code() == Some(http::StatusCode::FORBIDDEN) => {
                 forbidden("get customresourcedefinitions", "", ROLES)
             }
@@ -113,9 +118,7 @@ async fn check_crds(client: &kube::Client, kinds: &Kinds, features: &[Feature]) 
         };
         Err(Stop::Fault(fault))
     };
-    let is_off = |group: &str| features.iter().any(|feature| !feature.on && feature.group == group);
-    try_join_all(crds::all().iter().filter(|crd| !is_off(&crd.spec.group)).map(ResourceExt::name_any).map(check))
-        .await?;
+    try_join_all(needed.iter().map(ResourceExt::name_any).map(check)).await?;
     for kind in [machine::machine_kind(), machine::cluster_kind()] {
         kinds.find(&kind, machine::CAPI_VERSIONS).await.map_err(|error| match error {
             RequestError::KindMissing => Stop::Fault(anyhow!(

@@ -23,12 +23,6 @@ impl Tenure {
         Self { shard, count, fence: Fence::new(open_until), ended: CancellationToken::new() }
     }
 
-    /// A tenure that no Lease backs and that never lapses, for tests of what runs under one.
-    #[cfg(test)]
-    pub fn unelected(shard: ShardId, count: ShardCount) -> Self {
-        Self::begin(shard, count, Moment(u64::MAX))
-    }
-
     pub fn shard(&self) -> ShardId {
         self.shard
     }

@@ -103,3 +103,9 @@ fn the_scheduled_machine_is_a_superset_of_5_spots() {
         );
     }
 }
+
+#[test]
+fn naming_groups_leaves_out_the_crds_that_another_controller_may_own() {
+    let printed = rota("crds 5spot.finos.org rota.dev", "").ok();
+    assert!(printed.contains("kind: ScheduledMachine") && !printed.contains("kind: ChangeWindow"));
+}

@@ -66,7 +66,7 @@ async fn a_missing_crd_or_no_cluster_api_needs_servers() {
     install::bind_manager(&client, "rota", install::Reach::Namespace("rota")).await;
     let account = install::service_account(&client, &server.admin, "rota", "rota").await;
 
-    refuses(&account, "rota", &["is not installed", "rota crds"]).await;
+    refuses(&account, "rota", &["is not installed", "rota crds 5spot.finos.org rota.dev |"]).await;
     install::rota_crds(&client).await;
     refuses(&account, "rota", &["cluster.x-k8s.io", "install Cluster API"]).await;
     install::cluster_api_crds(&client, Capi::V1beta2).await;

@@ -14,16 +14,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
-    Cache, Cluster, FleetNotice, Installed, Installer, Namespaces, Notice, Session, Source, Uid, Wanted, Wire,
-    installed_name,
+    Cache, Cluster, FleetNotice, Installed, Manifest, Namespaces, Notice, Session, Source, Uid, Wire, installed_name,
 };
 use crate::api::{
     ClusterKey, names,
     workload_cluster::{AgentStatus, WorkloadClusterSpec},
 };
-
-pub(super) const INSTALLER: Installer = Installer("agent");
-const OWNER: &str = "agent";
 
 /// The name of the agent's objects in a cluster, and the value of the [`names::AGENT`] label that draws it to a Node.
 pub fn agent_name(cluster: &ClusterKey) -> String {
@@ -78,7 +74,7 @@ impl Cluster {
             let states = by_node.get(node).into_iter().flat_map(BTreeMap::values);
             states.max_by_key(|state| **state == Agent::Ready).cloned().unwrap_or(Agent::NoPod)
         });
-        match (seen, INSTALLER.outcome(self, OWNER)) {
+        match (seen, self.installed()) {
             (None | Some(Agent::NoPod), Installed::Failed(why)) => Agent::NotInstalled(why),
             (seen, _) => seen.unwrap_or_default(),
         }
@@ -86,7 +82,7 @@ impl Cluster {
 
     pub(super) fn agent_status(&self, spec: &WorkloadClusterSpec, last: Option<&AgentStatus>) -> Option<AgentStatus> {
         let pods = self.agent_pods.lock().clone().filter(|pods| pods.cache.is_listed());
-        let mut status = match INSTALLER.outcome(self, OWNER) {
+        let mut status = match self.installed() {
             _ if !self.needs().agent => return None,
             Installed::Applied => AgentStatus {
                 namespace: spec.agent_namespace().into(),
@@ -111,7 +107,7 @@ impl Cluster {
                 let spec = needs.agent.then_some(&record.spec);
                 if stated.as_ref().map(Option::as_ref) != Some(spec) {
                     stated = Some(spec.cloned());
-                    INSTALLER.want(self, spec.map(|spec| self.agent_manifests(spec)).unwrap_or_default());
+                    self.want(spec.map(|spec| self.agent_manifests(spec)).unwrap_or_default());
                 }
                 self.follow_pods(spec.map(WorkloadClusterSpec::agent_namespace));
             }
@@ -119,9 +115,9 @@ impl Cluster {
         }
     }
 
-    fn agent_manifests(&self, spec: &WorkloadClusterSpec) -> Wanted {
+    fn agent_manifests(&self, spec: &WorkloadClusterSpec) -> Vec<Manifest> {
         let image = manifests::image(&self.shared.settings.agent_image, spec);
-        [(OWNER.into(), manifests::all(&agent_name(&self.key), spec, &image))].into()
+        manifests::all(&agent_name(&self.key), spec, &image)
     }
 
     fn follow_pods(&self, namespace: Option<&str>) {

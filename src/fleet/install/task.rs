@@ -12,9 +12,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Installed, Manifest, Report, Wishes,
+    Installed, Manifest, Report, any,
     manifest::{Place, is_ours},
-    manifests,
 };
 use crate::{
     api::{
@@ -58,8 +57,8 @@ impl Error {
 /// All that a pass depends on.
 struct Goal {
     session: Arc<Session>,
-    wishes: Wishes,
-    /// Whether every installer has spoken, so that what nobody wants is truly unwanted.
+    wanted: Option<Arc<[Manifest]>>,
+    /// Whether all needs are known, so that what is not wanted is truly unwanted.
     complete: bool,
     inventory: Vec<InventoryEntry>,
     interval: Duration,
@@ -69,7 +68,7 @@ impl PartialEq for Goal {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.session, &other.session)
             && (self.complete, self.interval) == (other.complete, other.interval)
-            && (&self.wishes, &self.inventory) == (&other.wishes, &other.inventory)
+            && (&self.wanted, &self.inventory) == (&other.wanted, &other.inventory)
     }
 }
 
@@ -103,7 +102,7 @@ impl Cluster {
                 checked = Instant::now();
             }
             let report = Pass { cluster: self, goal: &goal, written: &mut written }.run().await;
-            let failed = |report: &Report| !report.failures.is_empty() || matches!(report.pruned, Installed::Failed(_));
+            let failed = |report: &Report| matches!(report.outcome, Installed::Failed(_));
             failures = if report.as_ref().is_none_or(failed) { failures + 1 } else { 0 };
             report.into_iter().for_each(|report| self.publish(report));
 
@@ -122,20 +121,20 @@ impl Cluster {
         let record = self.record().filter(|record| !record.moving)?;
         let session = self.link().session()?.clone();
         let needs = self.settled_needs();
-        let (wishes, complete) = if record.deleted.is_some() && needs.as_ref()?.machines.total == 0 {
-            (Wishes::new(), true)
+        let (wanted, complete) = if record.deleted.is_some() && needs.as_ref()?.machines.total == 0 {
+            (None, true)
         } else {
-            let wishes = self.installation.lock().wishes.clone();
-            let all_spoke = wishes.len() == self.shared.installers.len();
+            let wanted = self.installation.lock().wanted.clone();
             let moved = self.moved.lock().as_ref() == Some(&record.uid);
-            (wishes, all_spoke && needs.is_some() && !moved)
+            let complete = wanted.is_some() && needs.is_some() && !moved;
+            (wanted, complete)
         };
         // Without the finalizer, the inventory could vanish with the WorkloadCluster.
-        if !record.is_guarded() && manifests(&wishes).next().is_some() {
+        if !record.is_guarded() && any(wanted.as_deref()) {
             return None;
         }
         let (inventory, interval) = (record.status.inventory.entries.clone(), record.spec.interval());
-        Some(Goal { session, wishes, complete, inventory, interval })
+        Some(Goal { session, wanted, complete, inventory, interval })
     }
 
     fn publish(&self, report: Report) {
@@ -164,22 +163,16 @@ impl Cluster {
 impl Pass<'_> {
     /// Reports nothing if it lost a race.
     async fn run(mut self) -> Option<Report> {
-        let mut report = Report { wishes: self.goal.wishes.clone(), ..Report::default() };
-        for (installer, wanted) in &self.goal.wishes {
-            for (owner, manifests) in wanted.iter() {
-                match self.apply(manifests).await {
-                    Ok(()) => {}
-                    Err(error) if error.is_race() => return None,
-                    Err(error) => drop(report.failures.insert((*installer, owner.clone()), error.to_string())),
-                }
-            }
+        let goal = self.goal;
+        let applied = self.apply(goal.wanted.as_deref().unwrap_or_default()).await;
+        if applied.as_ref().is_err_and(Error::is_race) {
+            return None;
         }
-        report.pruned = match self.prune().await {
-            Ok(pruned) => pruned,
+        let outcome = match applied.and(self.prune().await) {
             Err(error) if error.is_race() => return None,
-            Err(error) => Installed::Failed(error.to_string()),
+            outcome => outcome.unwrap_or_else(|error| Installed::Failed(error.to_string())),
         };
-        Some(report)
+        Some(Report { wanted: goal.wanted.clone(), outcome })
     }
 
     async fn apply(&mut self, manifests: &[Manifest]) -> Result<(), Error> {
@@ -227,7 +220,8 @@ impl Pass<'_> {
 
     /// Stops at a failure, so that a policy outlives the rights that it confines.
     async fn prune(&mut self) -> Result<Installed, Error> {
-        let wanted: HashSet<_> = manifests(&self.goal.wishes).map(|manifest| manifest.place.entry().id).collect();
+        let manifests = self.goal.wanted.as_deref().unwrap_or_default();
+        let wanted: HashSet<_> = manifests.iter().map(|manifest| manifest.place.entry().id).collect();
         self.written.retain(|place, _| wanted.contains(&place.entry().id));
         let unwanted: Vec<_> = self.goal.inventory.iter().rev().filter(|entry| !wanted.contains(&entry.id)).collect();
         if !unwanted.is_empty() && !self.goal.complete {
