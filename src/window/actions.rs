@@ -3,7 +3,7 @@
 //! A journal is saved before anything that it lists is changed, and again before another journal is acted on, so a
 //! crash at any point costs no more than a repeated apply.
 
-use std::{cmp::Reverse, collections::HashMap, convert::Infallible};
+use std::{cmp::Reverse, collections::HashMap, convert::Infallible, time::Duration};
 
 use futures::{StreamExt, stream};
 use http::StatusCode;
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     actor::{AT_ONCE, Actor},
-    capture::{Captured, capture, too_many},
+    capture::{capture, scope, too_many},
     journal::{Batch, Entry, LARGEST, Round, State},
     object::{Basis, View},
     report::{Findings, Pending},
@@ -22,6 +22,8 @@ use super::{
 use crate::fleet::{Backoff, RequestError};
 
 const RETRY: Backoff = Backoff::millis(250, 30_000);
+/// How long a batch may go on starting writes before the other windows have their turn.
+const TURN: Duration = Duration::from_secs(5);
 
 /// A window whose last try failed. It waits without holding up the others.
 struct Setback {
@@ -39,13 +41,15 @@ struct Runner<'a> {
     troubles: HashMap<String, Trouble>,
     /// For each window with a restore that has to wait, the window that it waits for.
     waiting: HashMap<String, String>,
+    /// The windows whose turn in this pass ended before each of their writes had been tried.
+    unfinished: Vec<String>,
 }
 
 /// Without a client it only reports what the journals hold.
 pub async fn act(site: &Site, client: Option<&kube::Client>) -> Infallible {
     let mut pokes = site.pokes.subscribe();
-    let (setbacks, troubles, waiting) = Default::default();
-    let mut runner = Runner { site, shelf: Shelf::new(site), setbacks, troubles, waiting };
+    let (setbacks, troubles, waiting, unfinished) = Default::default();
+    let mut runner = Runner { site, shelf: Shelf::new(site), setbacks, troubles, waiting, unfinished };
     let mut failures = 0;
     loop {
         pokes.mark_unchanged();
@@ -72,7 +76,10 @@ pub async fn act(site: &Site, client: Option<&kube::Client>) -> Infallible {
             let findings = runner.findings(&views, result.as_ref().err());
             site.found(|all| all.actions = Some(findings));
         }
-        let again = result.is_err().then(|| Instant::now() + RETRY.jittered(failures));
+        let again = match result {
+            Ok(()) => (!runner.unfinished.is_empty()).then(Instant::now),
+            Err(_) => Some(Instant::now() + RETRY.jittered(failures)),
+        };
         let retry = runner.setbacks.values().map(|setback| setback.retry).chain(again).min();
         tokio::select! {
             _ = pokes.changed() => {}
@@ -89,8 +96,10 @@ impl Runner<'_> {
         views: &[View],
         resting: &[String],
     ) -> Result<(), RequestError> {
+        self.unfinished.clear();
         self.shelf.refresh().await?;
         let Some(client) = client else { return Ok(()) };
+        self.shelf.drop_reminder().await?;
         let view = |window: &str| views.iter().find(|view| view.name() == window);
         for window in self.shelf.journals.keys().cloned().collect::<Vec<_>>() {
             let open = view(&window).filter(|view| view.phase.open).and_then(|view| Some((view.spec()?, view.now)));
@@ -110,14 +119,21 @@ impl Runner<'_> {
             self.carry_out(client, &window, order, State::Owed, view(&window)).await?;
         }
         for view in views.iter().filter(|view| !resting.iter().any(|window| window == view.name())) {
-            if self.is_to_begin(view) && self.site.is_listed_by(&view.window) && view.window.is_guarded() {
+            let allowed = self.site.is_listed_by(&view.window) && view.window.is_guarded();
+            if allowed && self.is_to_begin(view) && !self.is_unfinished(view) {
                 self.begin(client, view).await?;
             }
             for (order, window) in self.batches(State::Todo, resting).into_iter().filter(|(_, w)| w == view.name()) {
-                self.carry_out(client, &window, order, State::Todo, Some(view)).await?;
+                if !self.is_unfinished(view) {
+                    self.carry_out(client, &window, order, State::Todo, Some(view)).await?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn is_unfinished(&self, view: &View) -> bool {
+        self.unfinished.iter().any(|window| window == view.name())
     }
 
     fn is_to_begin(&self, view: &View) -> bool {
@@ -140,15 +156,14 @@ impl Runner<'_> {
             return Ok(());
         };
         let window = view.name().to_owned();
-        let Captured { mut batches, server } = match capture(self.site, client, view, spec, account).await {
-            Ok(captured) => captured,
-            Err(trouble) => {
-                self.troubles.insert(window, trouble);
-                return Ok(());
-            }
-        };
-        // One cluster may be reached under two names. What the other has parked, only the other can put back.
-        let elsewhere = self.shelf.held_elsewhere(&server).await?;
+        let scope = scope(self.site, client, spec).await;
+        let Some(scope) = self.unless_troubled(&window, scope) else { return Ok(()) };
+        // One cluster may be reached under two names. What the other has parked, only the other can put back, and it
+        // may park or restore while the capture is under way.
+        let mut elsewhere = self.shelf.held_elsewhere(&scope.server).await?;
+        let batches = capture(self.site, client, view, spec, account, &scope).await;
+        let Some(mut batches) = self.unless_troubled(&window, batches) else { return Ok(()) };
+        elsewhere.extend(self.shelf.held_elsewhere(&scope.server).await?);
         for batch in batches.iter_mut().filter(|batch| batch.end.is_some()) {
             batch.entries.retain(|entry| !elsewhere.contains(&entry.uid));
         }
@@ -164,7 +179,11 @@ impl Runner<'_> {
             self.waiting.remove(&window);
         }
         self.shelf.journals.insert(window.clone(), journal);
-        self.shelf.save(&window, Some(&server)).await
+        self.shelf.save(&window, Some(&scope.server)).await
+    }
+
+    fn unless_troubled<T>(&mut self, window: &str, result: Result<T, Trouble>) -> Option<T> {
+        result.map_err(|trouble| self.troubles.insert(window.to_owned(), trouble)).ok()
     }
 
     /// Applies `onStart` to a batch's entries that are to do, or `onEnd` to those that are owed.
@@ -183,10 +202,22 @@ impl Runner<'_> {
         self.waiting.extend(covered.values().min().map(|other| (window.to_owned(), other.clone())));
 
         let actor = Actor::new(client, window, &batch.account);
-        let due = batch.entries.iter().enumerate().filter(|(_, e)| e.state == state && !covered.contains_key(&e.uid));
-        let writes: Vec<_> = due.map(|(i, entry)| write(&actor, batch, i, entry)).collect();
-        let mut results: HashMap<_, _> = stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
+        let due = batch.due(state, &covered);
+        let close = view.and_then(|view| view.phase.end).filter(|_| !restoring);
+        let left =
+            close.map_or(TURN, |close| close.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default());
+        let writes: Vec<_> = due.iter().map(|&i| write(&actor, batch, i, &batch.entries[i])).collect();
+        let mut results: HashMap<_, _> =
+            start_until(Instant::now() + left.min(TURN), writes).await.into_iter().collect();
+        // What is left over and has failed before waits for its retry.
+        if due
+            .get(results.len())
+            .is_some_and(|&i| batch.entries[i].failures == 0 || results.values().all(Result::is_ok))
+        {
+            self.unfinished.push(window.to_owned());
+        }
 
+        let mut conflicted = false;
         let (tried, mut failures, mut indexes) = (results.len(), Vec::new(), 0..);
         batch.entries.retain_mut(|entry| match indexes.next().and_then(|i| results.remove(&i)) {
             None => true,
@@ -197,6 +228,10 @@ impl Runner<'_> {
             Some(Err(error)) => {
                 // With no clear refusal, the write may have been made.
                 entry.untouched.take_if(|_| !error.code().is_some_and(|code| code.is_client_error()));
+                entry.failures = entry.failures.saturating_add(1);
+                if entry.state == State::Owed && error.code() == Some(StatusCode::CONFLICT) {
+                    (entry.state, conflicted) = (State::Lost, true);
+                }
                 failures.push((format!("{}/{}", entry.namespace, entry.name), error));
                 true
             }
@@ -220,7 +255,7 @@ impl Runner<'_> {
             changed |= view.is_some_and(|view| take_remedies(batch, view, error));
         }
         journal.tidy();
-        if changed { self.shelf.save(window, None).await } else { Ok(()) }
+        if changed || conflicted { self.shelf.save(window, None).await } else { Ok(()) }
     }
 
     fn findings(&self, views: &[View], error: Option<&RequestError>) -> Findings<Option<Pending>> {
@@ -240,17 +275,25 @@ impl Runner<'_> {
             };
             (pending, trouble)
         });
-        // A round that is yet to be allowed to begin is no result.
-        for view in views.iter().filter(|view| self.is_to_begin(view) && self.site.link().client().is_some()) {
+        // A round that is yet to be allowed to begin is no result, nor is one that is half done.
+        let linked = self.site.link().client().is_some();
+        for view in views.iter().filter(|view| self.is_unfinished(view) || (linked && self.is_to_begin(view))) {
             findings.windows.retain(|window, finding| window != view.name() || finding.trouble.is_some());
         }
         findings
     }
 }
 
+/// Starts writes in order until the deadline, and lets those that are under way finish.
+async fn start_until<F: Future>(deadline: Instant, writes: Vec<F>) -> Vec<F::Output> {
+    let mut writes = writes.into_iter();
+    let timely = std::iter::from_fn(move || writes.next().filter(|_| Instant::now() < deadline));
+    stream::iter(timely).buffer_unordered(AT_ONCE).collect().await
+}
+
 async fn write(actor: &Actor<'_>, batch: &Batch, index: usize, entry: &Entry) -> (usize, Result<bool, RequestError>) {
-    let (write, patch) = if entry.state == State::Owed { (&batch.end, entry.end) } else { (&batch.start, entry.start) };
-    match write.as_ref().zip(patch.and_then(|patch| batch.patches.get(patch))) {
+    let (write, patch) = if entry.state.is_owed() { (&batch.end, entry.end) } else { (&batch.start, entry.start) };
+    match write.as_ref().zip(batch.patch(patch)) {
         Some((write, patch)) => (index, actor.apply(batch, entry, write, patch).await),
         None => (index, Ok(true)),
     }
@@ -271,4 +314,18 @@ fn take_remedies(batch: &mut Batch, view: &View, error: &RequestError) -> bool {
         _ => {}
     }
     (&before.0, &before.1, &before.2) != (&batch.account, &batch.start, &batch.end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn writes_that_hang_take_one_turn_and_quick_ones_all_finish() {
+        let turn = Duration::from_millis(500);
+        for (each, done) in [(turn * 2, AT_ONCE), (Duration::ZERO, 40)] {
+            let writes = (0..40).map(|_| async move { tokio::time::sleep(each).await }).collect();
+            assert_eq!(start_until(Instant::now() + turn, writes).await.len(), done);
+        }
+    }
 }

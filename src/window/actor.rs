@@ -97,7 +97,7 @@ impl<'a> Actor<'a> {
         write: &Write,
         patch: &Value,
     ) -> Result<bool, RequestError> {
-        let result = self.try_apply(batch, entry, write, patch).await;
+        let result = self.try_apply(batch, entry, write, patch, false).await;
         let gone = match &result {
             Err(RequestError::KindMissing) => {
                 let found = Kinds::new(self.client.clone()).find(&GroupKind::new(&batch.group, &batch.kind), &[]).await;
@@ -113,16 +113,26 @@ impl<'a> Actor<'a> {
         if gone { Ok(false) } else { result }
     }
 
+    /// Tries an entry's `onEnd` as a forced dry run. A conflict or a lack of rights is no failure: both have remedies.
+    pub async fn rehearse_end(&self, batch: &Batch, entry: &Entry) -> Result<(), RequestError> {
+        let Some((write, patch)) = batch.end.as_ref().zip(batch.patch(entry.end)) else { return Ok(()) };
+        match self.try_apply(batch, entry, write, patch, true).await {
+            Err(error) if error.code() == Some(StatusCode::FORBIDDEN) || error == RequestError::Conflict => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
     async fn try_apply(
         &self,
         batch: &Batch,
         entry: &Entry,
         write: &Write,
         patch: &Value,
+        dry_run: bool,
     ) -> Result<bool, RequestError> {
         let resource = batch.resource();
         let manager = format!("{MANAGER_PREFIX}{}:{}", label(self.window), tag(&[self.window, &batch.action]));
-        let mut params = PatchParams { force: write.force, ..PatchParams::apply(&manager) };
+        let mut params = PatchParams { force: write.force || dry_run, dry_run, ..PatchParams::apply(&manager) };
         let mut version = entry.untouched.as_deref().map(Value::from);
         for _ in 0..TRIES {
             let version = match version.take() {

@@ -21,14 +21,20 @@ use super::{
     site::Site,
     trouble::{Reason, Trouble},
 };
-use crate::api::change_window::{Account, Action, Compiled, Step, Target, template::Context};
+use crate::{
+    api::change_window::{Account, Action, Compiled, Step, Target, template::Context},
+    fleet::RequestError,
+};
 
 const NAMESPACES_AT_ONCE: usize = 8;
 /// What JSON adds to an entry's three names.
 const ENTRY_OVERHEAD: usize = 22;
+/// How many objects of a batch its `onEnd` is tried on, so that a fault of one object holds up no other.
+const REHEARSALS: usize = 3;
 
-pub struct Captured {
-    pub batches: Vec<Batch>,
+/// Where a window acts at a site.
+pub struct Scope {
+    namespaces: Vec<String>,
     /// The UID of kube-system, which tells whether two sites are one API server.
     pub server: String,
 }
@@ -63,16 +69,13 @@ pub fn too_many() -> Trouble {
         .with(format!("nothing was changed, because the journal would pass {LARGEST} bytes; {advice}"))
 }
 
-pub async fn capture(
-    site: &Site,
-    client: &kube::Client,
-    view: &View,
-    spec: &Compiled,
-    account: &Account,
-) -> Result<Captured, Trouble> {
-    let failed = |what: &str, error| Reason::CaptureFailed.with(format!("{what}: {}", site.explain_own(&error)));
+fn failed(site: &Site, what: &str, error: &RequestError) -> Trouble {
+    Reason::CaptureFailed.with(format!("{what}: {}", site.explain_own(error)))
+}
+
+pub async fn scope(site: &Site, client: &kube::Client, spec: &Compiled) -> Result<Scope, Trouble> {
     let all = Api::<Namespace>::all(client.clone()).list_metadata(&ListParams::default()).await;
-    let all = all.map_err(|error| failed("cannot list namespaces", error.into()))?.items;
+    let all = all.map_err(|error| failed(site, "cannot list namespaces", &error.into()))?.items;
     let server = all.iter().find(|one| one.name_any() == "kube-system").and_then(ResourceExt::uid).unwrap_or_default();
     let selected = all.iter().filter(|one| {
         one.metadata.deletion_timestamp.is_none()
@@ -80,7 +83,17 @@ pub async fn capture(
     });
     let protected = site.protected();
     let namespaces: Vec<_> = selected.map(ResourceExt::name_any).filter(|name| !protected.contains(name)).collect();
+    Ok(Scope { namespaces, server })
+}
 
+pub async fn capture(
+    site: &Site,
+    client: &kube::Client,
+    view: &View,
+    spec: &Compiled,
+    account: &Account,
+    Scope { namespaces, .. }: &Scope,
+) -> Result<Vec<Batch>, Trouble> {
     // A window that has always been open starts, for its actions, now.
     let mut phase: Phase = view.phase;
     phase.start = phase.start.or(Some(crate::api::condition::whole_seconds(view.now)));
@@ -90,7 +103,7 @@ pub async fn capture(
         gathered.lock().seen.clear();
         for target @ Target { kinds, .. } in &action.targets {
             let served =
-                served::matching(client, kinds).await.map_err(|error| failed("cannot look up kinds", error))?;
+                served::matching(client, kinds).await.map_err(|error| failed(site, "cannot look up kinds", &error))?;
             let missing = |why| Reason::KindNotServed.with(format!("action {}: {why}", action.name));
             let served = served::the_one(&served, kinds).map_err(missing)?;
             let [start, end] = [&action.start, &action.end].map(|step| step.as_ref().map(|step| write(served, step)));
@@ -99,10 +112,12 @@ pub async fn capture(
             let job = Job { site, actor, account, action, target, resource, writes, window, gathered };
             let searches: Vec<_> = namespaces.iter().map(|namespace| job.search(namespace)).collect();
             stream::iter(searches).buffer_unordered(NAMESPACES_AT_ONCE).try_collect::<()>().await?;
-            batches.push(job.finish());
+            let batch = job.finish();
+            job.rehearse(&batch).await?;
+            batches.push(batch);
         }
     }
-    Ok(Captured { batches, server })
+    Ok(batches)
 }
 
 fn write(served: &Served, Step { subresource, force, .. }: &Step) -> Result<Write, String> {
@@ -153,7 +168,8 @@ impl Job<'_> {
         }
         let starts = self.action.start.is_some();
         let (state, untouched) = if starts { (State::Todo, text("resourceVersion")) } else { (State::Held, None) };
-        let mut entry = Entry { namespace: namespace.into(), name, uid, start: None, end: None, state, untouched };
+        let mut entry =
+            Entry { namespace: namespace.into(), name, uid, start: None, end: None, state, untouched, failures: 0 };
         object["apiVersion"] = json!(self.resource.api_version);
         object["kind"] = json!(self.resource.kind);
 
@@ -193,10 +209,25 @@ impl Job<'_> {
         if gathered.size > LARGEST { Err(too_many()) } else { Ok(()) }
     }
 
-    fn finish(self) -> Batch {
+    /// The journal holds `onEnd` as rendered, so no edit could mend one that the server refuses.
+    async fn rehearse(&self, batch: &Batch) -> Result<(), Trouble> {
+        let tries: Vec<_> =
+            batch.entries.iter().take(REHEARSALS).map(|entry| self.actor.rehearse_end(batch, entry)).collect();
+        let results = futures::future::join_all(tries).await;
+        match (batch.entries.first(), results.first()) {
+            (Some(Entry { namespace, name, .. }), Some(Err(error))) if results.iter().all(Result::is_err) => {
+                let why = format!("a dry run of onEnd failed: {}", self.site.explain(error));
+                Err(self.failed(&format!("{namespace}/{name}"), why))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn finish(&self) -> Batch {
         let mut gathered = self.gathered.lock();
         gathered.indexes.clear();
-        let (ApiResource { group, version, kind, plural, .. }, [start, end]) = (self.resource.clone(), self.writes);
+        let (ApiResource { group, version, kind, plural, .. }, [start, end]) =
+            (self.resource.clone(), self.writes.clone());
         let (patches, entries) = (std::mem::take(&mut gathered.patches), std::mem::take(&mut gathered.entries));
         let (action, account) = (self.action.name.clone(), self.account.clone());
         Batch { order: 0, action, account, group, version, kind, plural, start, end, patches, entries }

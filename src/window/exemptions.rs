@@ -19,7 +19,7 @@ pub struct Exemptions<'a> {
 impl Exemptions<'_> {
     /// CEL that is true of an exempt request. It must never fail, for that would deny.
     pub fn cel(&self, window: &str) -> String {
-        any([self.manager(), own_action(window), teardown(), emergency()])
+        any([self.manager(), own_action(window), self.teardown(), emergency()])
     }
 
     /// Only for what lending machines takes, because people often share the user of a workload cluster's kubeconfig.
@@ -34,6 +34,18 @@ impl Exemptions<'_> {
         ]);
         all([format!("request.userInfo.username == {}", literal(self.user)), its_work])
     }
+
+    /// What finishes a drain or a removal: the kubelet and finalizers on what is being deleted, and Cluster API's
+    /// controllers on the three objects of a lent machine.
+    fn teardown(&self) -> String {
+        let groups: Vec<_> = self.provider_groups.iter().map(String::as_str).chain([names::capi::GROUP]).collect();
+        let lent = all([
+            "request.userInfo.username.startsWith('system:serviceaccount:')".into(),
+            format!("request.resource.group in {}", literal(&groups)),
+            format!("{} != ''", field("oldObject", &["metadata", "labels", names::SCHEDULED_MACHINE])),
+        ]);
+        all(["oldObject != null".into(), any(["has(oldObject.metadata.deletionTimestamp)".into(), lent])])
+    }
 }
 
 /// Only someone who may impersonate can send the mark, so the service account alone does not pass.
@@ -44,18 +56,8 @@ fn own_action(window: &str) -> String {
     )
 }
 
-/// What finishes a drain or a removal: the kubelet and finalizers on what is being deleted, and Cluster API's
-/// controllers on the three objects of a lent machine.
-fn teardown() -> String {
-    let lent = all([
-        "request.userInfo.username.startsWith('system:serviceaccount:')".into(),
-        format!("request.resource.group != {}", literal(OUR_GROUPS[0])),
-        format!("{} != ''", field("oldObject", &["metadata", "labels", names::SCHEDULED_MACHINE])),
-    ]);
-    all(["oldObject != null".into(), any(["has(oldObject.metadata.deletionTimestamp)".into(), lent])])
-}
-
-/// Throwing a kill switch, and asking for a machine back. Undoing either is an edit like any other.
+/// Throwing a kill switch, asking for a machine back, and the agent's word that its host is clean. Undoing any is
+/// an edit like any other.
 fn emergency() -> String {
     let on =
         |group, resource| format!("request.resource.group == '{group}' && request.resource.resource == '{resource}'");
@@ -66,7 +68,10 @@ fn emergency() -> String {
     let [asks, asked] = ["object", "oldObject"].map(|object| annotation(object, names::RECLAIM_REQUESTED));
     let reclaim = all([format!("{hold} != '' && {hold} != {held}"), nothing_else()]);
     let machine = all([on(OUR_GROUPS[0], "scheduledmachines"), any([kill, reclaim])]);
-    let node = all([on("", "nodes"), format!("{asks} == 'true' && {asked} != 'true'"), nothing_else()]);
+    let [scans, scanned] = ["object", "oldObject"].map(|object| annotation(object, names::AGENT_SCANNED_AT));
+    let agent =
+        any([format!("({asks} == 'true' && {asked} != 'true')"), format!("({scans} != '' && {scanned} == '')")]);
+    let node = all([on("", "nodes"), agent, nothing_else()]);
     all(["request.operation == 'UPDATE'".into(), any([machine, node])])
 }
 

@@ -20,6 +20,9 @@ use crate::{
 /// A later format will have another key, so that this release leaves it alone.
 const KEY: &str = "journal.v1";
 
+/// In place of a window's name, on the empty journal that says only that rules may still be bound at the site.
+const NO_WINDOW: &str = "";
+
 /// What is watched of every journal.
 #[derive(PartialEq)]
 pub struct Spine {
@@ -79,6 +82,19 @@ impl<'a> Shelf<'a> {
         Ok(entries.map(|entry| entry.uid.clone()).collect())
     }
 
+    /// Makes whoever next serves the site visit it, even if no window does.
+    pub async fn leave_reminder(mut self) -> Result<(), RequestError> {
+        match self.store(NO_WINDOW, Some(serde_json::to_vec(&Journal::default())?), None).await {
+            Err(RequestError::Exists) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// For a site that has been reached, whose finalizer now stays until its rules are lifted.
+    pub async fn drop_reminder(&mut self) -> Result<(), RequestError> {
+        if self.journals.contains_key(NO_WINDOW) { self.save(NO_WINDOW, None).await } else { Ok(()) }
+    }
+
     async fn list(&self, selector: &str) -> Result<Vec<Secret>, RequestError> {
         let _turn = self.site.shared.turns.acquire().await;
         let api = Api::<Secret>::namespaced(self.site.management.clone(), &self.site.shared.settings.home);
@@ -88,13 +104,17 @@ impl<'a> Shelf<'a> {
     /// Stores a window's journal as it is held, or removes it if it is finished. `server` is for a new one. After a
     /// failure nothing more may be done until the next [`refresh`](Self::refresh).
     pub async fn save(&mut self, window: &str, server: Option<&str>) -> Result<(), RequestError> {
+        self.doubted = true;
+        self.journals.retain(|name, journal| name != window || !journal.is_finished());
+        let bytes = self.journals.get(window).map(serde_json::to_vec).transpose()?;
+        self.store(window, bytes, server).await
+    }
+
+    async fn store(&mut self, window: &str, bytes: Option<Vec<u8>>, server: Option<&str>) -> Result<(), RequestError> {
         let Site { shared, management, name: cluster, tag: site, .. } = self.site;
         let _turn = shared.turns.acquire().await;
         let api = Objects::of::<Secret>(management, &shared.settings.home);
-        self.doubted = true;
-        self.journals.retain(|name, journal| name != window || !journal.is_finished());
-        let data =
-            self.journals.get(window).map(serde_json::to_vec).transpose()?.map(|bytes| json!({KEY: ByteString(bytes)}));
+        let data = bytes.map(|bytes| json!({KEY: ByteString(bytes)}));
         let written = match (self.secrets.get(window), data) {
             (None, None) => None,
             (Some(secret), Some(data)) => Some(api.patch(secret, json!({"data": data})).await?),
@@ -105,8 +125,9 @@ impl<'a> Shelf<'a> {
             }
             (None, Some(data)) => {
                 use names::window::{CLUSTER, NAME, SERVER, SITE};
+                let about = if window == NO_WINDOW { "rules".to_owned() } else { label(window).to_string() };
                 let metadata = json!({
-                    "name": format!("rota-journal.{}.{}", label(window), tag(&[site, window])),
+                    "name": format!("rota-journal.{about}.{}", tag(&[site, window])),
                     "labels": {NAME: label(window), SITE: site, SERVER: server},
                     "annotations": {NAME: window, CLUSTER: cluster},
                 });

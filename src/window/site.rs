@@ -15,7 +15,7 @@ use super::{
     Settings, actions, admission,
     object::{View, Window},
     report::SiteFindings,
-    shelf::Spine,
+    shelf::{Shelf, Spine},
     tag,
     trouble::Reason,
 };
@@ -209,6 +209,9 @@ impl Site {
                 never = self.serve() => match never {},
                 () = self.finished() => {}
             }
+            if self.may_have_rules() {
+                self.leave_reminder().await;
+            }
             self.found(|all| *all = SiteFindings::default());
             self.guard(cluster, false).await;
         }
@@ -247,6 +250,27 @@ impl Site {
                 tokio::select! { _ = pokes.changed() => {}, _ = progress.changed() => {} }
             };
             drop(timeout(left.map_or(Duration::MAX, |left| left.unsigned_abs()), changed).await);
+        }
+    }
+
+    fn may_have_rules(&self) -> bool {
+        let lifted = self.findings.lock().admission.as_ref().is_some_and(|found| found.clean);
+        let has_rules = |window: &Arc<Object<Window>>| {
+            window.status.cluster(&self.name).is_some_and(|last| last.frozen)
+                || window.spec.as_ref().map_or(true, |spec| !spec.rules.is_empty())
+        };
+        !lifted && self.shared.windows.all().iter().any(has_rules)
+    }
+
+    async fn leave_reminder(&self) {
+        let mut failures = 0;
+        while let Err(error) = Shelf::new(self).leave_reminder().await {
+            tracing::warn!(cluster = self.name, error = error.explained(), "could not record that rules may be left");
+            if !error.is_passing() {
+                return;
+            }
+            failures += 1;
+            sleep(RETRY.jittered(failures)).await;
         }
     }
 

@@ -1,6 +1,7 @@
 //! ChangeWindow: changes and admission rules that follow a timetable.
 
 mod compile;
+mod functions;
 mod pattern;
 pub mod status;
 pub mod template;

@@ -8,6 +8,8 @@ use gotmpl::{
 };
 use serde_json::Value as Json;
 
+use super::functions;
+
 const LONGEST_OUTPUT: usize = 64 << 10;
 const MOST_ITERATIONS: u64 = 100_000;
 const FUNCTIONS: [&str; 20] = [
@@ -64,18 +66,11 @@ impl Template {
 
     fn of(tree: ListNode) -> Self {
         let template = gotmpl::Template::new(ROOT).missing_key(MissingKey::Error).max_range_iters(MOST_ITERATIONS);
-        let template = template.func("toJson", |args| match args {
-            [value] => Ok(json(value).to_string().into()),
-            _ => Err(TemplateError::Exec("toJson takes one value".into())),
-        });
-        let template = template.func("quote", |args| match args {
-            [Value::String(text)] => Ok(Json::from(&**text).to_string().into()),
-            _ => Err(TemplateError::Exec("quote takes one string; for other values use toJson, or print first".into())),
-        });
-        Self(Arc::new(template.add_parse_tree(ROOT, tree)))
+        Self(Arc::new(functions::add_to(template).add_parse_tree(ROOT, tree)))
     }
 
     pub fn render(&self, context: &Context) -> Result<String, Error> {
+        functions::renew_budget();
         let mut output = Bounded(String::new());
         self.0.execute_template_fmt(&mut output, ROOT, &context.0)?;
         Ok(output.0)
@@ -201,19 +196,6 @@ fn printed_field(pipe: &PipeNode) -> Option<(Vec<String>, &'static str)> {
     let keys = keys.iter().map(|key| if let Expr::String(_, key) = key { Some(key.to_string()) } else { None });
     let path = path.iter().map(|name| Some(name.to_string())).chain(keys).collect::<Option<Vec<_>>>()?;
     (root == "target" && pipe.decl.is_empty() && !path.is_empty()).then_some((path, quotes))
-}
-
-fn json(value: &Value) -> Json {
-    match value {
-        Value::Bool(value) => Json::from(*value),
-        Value::Int(value) => Json::from(*value),
-        Value::Uint(value) => Json::from(*value),
-        Value::Float(value) => Json::from(*value),
-        Value::String(text) => Json::from(&**text),
-        Value::List(items) => items.iter().map(json).collect(),
-        Value::Map(fields) => fields.iter().map(|(key, value)| (key.to_string(), json(value))).collect(),
-        _ => Json::Null,
-    }
 }
 
 struct Bounded(String);

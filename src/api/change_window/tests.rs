@@ -105,6 +105,8 @@ fn templates_are_gos_and_strict() {
         ("{{ .n }} {{ .big }}", "3 12000000"),
         ("{{ .s | quote }}", r#""a\"b\n""#),
         ("{{ if eq .n 1 }}a{{ else if eq .n 3 }}b{{ end }} {", "b {"),
+        (r#"{{ printf "%03d-%s" .n (slice "abc" 1) | print "<" | html }}"#, "&lt;003-bc"),
+        (r#"{{ range slice (index .m "a/b") 1 }}{{ println . }}{{ end }}"#, "x\n"),
         ("{{ toJson .m }}", r#"{"a/b":[1,"x"]}"#),
         (r#"{{ if gt .n 2 }}{{ len (index .m "a/b") }}{{ else }}no{{ end }}"#, "2"),
         (r#"{{ range index .m "a/b" -}} [{{ . }}] {{- end }}"#, "[1][x]"),
@@ -141,4 +143,21 @@ fn a_message_leaves_gaps_for_the_targets_fields() {
         Ok(vec![text("\""), field(&["kind"]), text("\" till noon"), field(&["metadata", "labels", "a/b"]), text("")])
     );
     assert_eq!(render("{{ if .target.spec.paused }}x{{ end }}"), Err(Error::Target));
+}
+
+#[test]
+fn no_template_builds_text_without_bound() {
+    let context = Context::new(&json!({})).unwrap();
+    let render = |text: &str| Template::parse(text).unwrap().render(&context);
+    let grow = ["print $x $x", "println $x $x", r#"printf "%[1]s%[1]s" $x"#, "quote $x", "toJson $x", "js $x"];
+    let copy = ["html $x", "urlquery $x", "slice $x 1"];
+    let grow = grow.map(|call| format!(r#"{{{{$x := "\""}}}}{{{{range 40}}}}{{{{$x = {call}}}}}{{{{end}}}}"#));
+    let copy =
+        copy.map(|call| format!(r#"{{{{$x := printf "%60000d" 1}}}}{{{{range 999}}}}{{{{$y := {call}}}}}{{{{end}}}}"#));
+    let wide = format!(r#"{{{{len (printf "{}" 1)}}}}"#, "%65000[1]d".repeat(9999));
+    for text in grow.into_iter().chain(copy).chain([wide]) {
+        let error = render(&text).unwrap_err().to_string();
+        assert!(error.contains("would handle more than"), "{text:.80}: {error}");
+    }
+    assert_eq!(render("{{ print 1 }}").as_deref(), Ok("1"));
 }

@@ -77,13 +77,15 @@ pub struct Entry {
     pub state: State,
     /// Its resourceVersion at the capture, for as long as this process knows that it has not changed the object.
     pub untouched: Option<String>,
+    /// How often this process has failed at its present step.
+    pub failures: u32,
 }
 
 type Row = (String, String, String, Option<usize>, Option<usize>, State);
 
 impl From<Row> for Entry {
     fn from((namespace, name, uid, start, end, state): Row) -> Self {
-        Self { namespace, name, uid, start, end, state, untouched: None }
+        Self { namespace, name, uid, start, end, state, untouched: None, failures: 0 }
     }
 }
 
@@ -103,6 +105,19 @@ pub enum State {
     Held,
     /// `onEnd` is due.
     Owed,
+    /// It is due, but has conflicted: someone else has set a parked field.
+    Lost,
+}
+
+impl State {
+    pub fn is_owed(self) -> bool {
+        matches!(self, Self::Owed | Self::Lost)
+    }
+
+    /// Whether it is `other`, or a case of it.
+    pub fn is(self, other: Self) -> bool {
+        self == other || (self.is_owed() && other == Self::Owed)
+    }
 }
 
 impl Journal {
@@ -118,7 +133,9 @@ impl Journal {
         self.round = None;
         for batch in &mut self.batches {
             batch.entries.retain(|entry| entry.end.is_some() && entry.untouched.is_none());
-            batch.entries.iter_mut().for_each(|entry| entry.state = State::Owed);
+            for entry in batch.entries.iter_mut().filter(|entry| !entry.state.is_owed()) {
+                (entry.state, entry.failures) = (State::Owed, 0);
+            }
         }
         self.tidy();
     }
@@ -128,11 +145,12 @@ impl Journal {
     }
 
     /// Begins a round. An object that is still owed from the last keeps its old entry, because what was just captured
-    /// from it is its parked state.
+    /// from it is its parked state. But if someone has set it since, their value is the one to come back to.
     pub fn begin(&mut self, round: Round, mut fresh: Vec<Batch>, stack: &Stack) {
         for old in &mut self.batches {
-            let covered = stack.covered(old);
-            for new in fresh.iter_mut().filter(|new| new.action == old.action) {
+            let (covered, action) = (stack.covered(old), old.action.clone());
+            for new in fresh.iter_mut().filter(|new| new.action == action) {
+                new.supersede(old);
                 let selected: HashSet<_> = new.entries.iter().map(|entry| entry.uid.clone()).collect();
                 let mut kept = HashSet::new();
                 for entry in old.entries.iter_mut().filter(|entry| selected.contains(&entry.uid)) {
@@ -156,7 +174,43 @@ impl Batch {
     }
 
     pub fn has(&self, state: State) -> bool {
-        self.entries.iter().any(|entry| entry.state == state)
+        self.entries.iter().any(|entry| entry.state.is(state))
+    }
+
+    pub fn patch(&self, index: Option<usize>) -> Option<&Value> {
+        self.patches.get(index?)
+    }
+
+    /// The indexes of the entries in `state` that are not `covered`. Those that have failed most come last.
+    pub fn due(&self, state: State, covered: &HashMap<String, String>) -> Vec<usize> {
+        let due = self.entries.iter().enumerate().filter(|(_, e)| e.state.is(state) && !covered.contains_key(&e.uid));
+        let mut due: Vec<_> = due.map(|(i, _)| i).collect();
+        due.sort_by_key(|i| self.entries[*i].failures);
+        due
+    }
+
+    /// Takes over the objects whose restore in `old` has conflicted.
+    fn supersede(&mut self, old: &mut Self) {
+        let lost = old.entries.iter().filter(|entry| entry.state == State::Lost);
+        let lost: HashMap<_, _> = lost.map(|entry| (&entry.uid, entry)).collect();
+        let mut taken = HashSet::new();
+        for entry in &mut self.entries {
+            let Some(stale) = lost.get(&entry.uid) else { continue };
+            taken.insert(entry.uid.clone());
+            let fresh = entry.end.and_then(|end| self.patches.get(end));
+            let (Some(fresh), Some(parked), Some(first)) = (fresh, old.patch(stale.start), old.patch(stale.end)) else {
+                continue;
+            };
+            // If nothing looks changed, someone has chosen the parked value itself.
+            let mended = unpark(fresh, parked, first);
+            if mended != *first && mended != *fresh {
+                entry.end = self.patches.iter().position(|patch| *patch == mended).or(Some(self.patches.len()));
+                self.patches.extend((entry.end == Some(self.patches.len())).then_some(mended));
+                // The object holds parked fields already, so it is owed a restore whatever becomes of `onStart`.
+                entry.untouched = None;
+            }
+        }
+        old.entries.retain(|entry| !taken.contains(&entry.uid));
     }
 
     /// The fields that it sets, as JSON pointers that end in a slash. A list counts as one field.
@@ -174,6 +228,16 @@ impl Batch {
         found.extend((scales && self.group.contains('.')).then(|| "/spec/".to_owned()));
         found
     }
+}
+
+/// `fresh`, with each field that is still as it was `parked` set as it was at `first`.
+fn unpark(fresh: &Value, parked: &Value, first: &Value) -> Value {
+    let Some(fields) = fresh.as_object() else { return if fresh == parked { first } else { fresh }.clone() };
+    let field = |(key, value): (&String, &Value)| {
+        let both = parked.get(key).zip(first.get(key));
+        (key.clone(), both.map_or_else(|| value.clone(), |(parked, first)| unpark(value, parked, first)))
+    };
+    fields.iter().map(field).collect()
 }
 
 /// The batches of all a site's journals that have something to restore.

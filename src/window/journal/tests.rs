@@ -47,7 +47,7 @@ fn the_stored_form_keeps_opening() {
     let journal = Journal { round: Some(round()), batches: vec![batch("replicas", 0, 3)] };
     assert_eq!(json!(journal), stored);
     assert_eq!(serde_json::from_value::<Journal>(stored).unwrap(), journal);
-    assert_eq!(json!([State::Held, State::Owed]), json!(["held", "owed"]));
+    assert_eq!(json!([State::Held, State::Owed, State::Lost]), json!(["held", "owed", "lost"]));
     assert_eq!(crate::window::tag(&["rota-system", "management"]), "0226ebb8ac4c6fb8");
 }
 
@@ -109,4 +109,33 @@ fn however_windows_overlap_and_writes_fail_the_first_value_comes_back() {
         assert!(journals.values().all(Journal::is_finished), "seed {seed}");
         assert_eq!(replicas, 7, "seed {seed}");
     }
+}
+
+#[test]
+fn a_value_that_someone_set_over_a_parked_one_is_what_the_next_close_restores() {
+    let spec = |(a, b): (i64, i64)| json!({"spec": {"a": a, "b": b}});
+    let captured = |values| Batch { patches: vec![spec((0, 0)), spec(values)], ..batch("", 0, 0) };
+    for (state, found, restored) in [
+        (State::Owed, (0, 0), (3, 4)),
+        (State::Lost, (10, 11), (10, 11)),
+        (State::Lost, (10, 0), (10, 4)),
+        (State::Lost, (0, 0), (0, 0)),
+    ] {
+        let mut old = captured((3, 4));
+        old.entries[0].state = state;
+        let mut journal: Journal = serde_json::from_value(json!(Journal { round: None, batches: vec![old] })).unwrap();
+        journal.close();
+        let stack = Stack::of([("w", &journal)]);
+        journal.begin(round(), vec![captured(found)], &stack);
+        let [batch] = &journal.batches[..] else { panic!("{journal:?}") };
+        assert_eq!(batch.patch(batch.entries[0].end), Some(&spec(restored)), "{state:?} {found:?}");
+    }
+}
+
+#[test]
+fn what_has_failed_goes_to_the_back() {
+    let mut batch = batch("replicas", 0, 3);
+    let entry = |(state, failures)| Entry { state, failures, ..batch.entries[0].clone() };
+    batch.entries = [(State::Lost, 2), (State::Owed, 1), (State::Held, 0), (State::Owed, 0)].map(entry).into();
+    assert_eq!(batch.due(State::Owed, &HashMap::new()), [3, 1, 0]);
 }

@@ -126,6 +126,20 @@ async fn one_object_that_cannot_be_restored_holds_up_no_other() {
 }
 
 #[tokio::test]
+async fn a_size_that_was_set_by_hand_while_parked_outlasts_the_next_opening() {
+    let (t, apps) = staged(&[3]).await;
+    let _replica = t.manager().start().await;
+    t.windows().create(t.parking("park", open())).await;
+    t.settled("park", "Open").await;
+    apps.patch_spec("app-0", json!({"replicas": 10})).await;
+    for (schedules, reason, size) in [(closed(), "RestoreFailed", 10), (open(), "Open", 0), (closed(), "Closed", 10)] {
+        t.set_schedules("park", schedules).await;
+        t.settled("park", reason).await;
+        assert_eq!(sizes(&apps).await, [size], "{reason}");
+    }
+}
+
+#[tokio::test]
 async fn a_window_that_cannot_start_whole_changes_nothing_and_can_be_deleted() {
     let (t, apps) = staged(&[2; 20]).await;
     let _replica = t.manager().start().await;
@@ -139,6 +153,7 @@ async fn a_window_that_cannot_start_whole_changes_nothing_and_can_be_deleted() {
             "CaptureFailed",
             "cannot change name",
         ),
+        ("/spec/actions/0/onEnd/apply/template", json!("spec: {replicas: '2'}"), "CaptureFailed", "dry run of onEnd"),
         ("/spec/serviceAccount/name", json!("default"), "CaptureFailed", "allowed to impersonate"),
         ("/spec/targets/0/kind", json!("Deploymnet"), "KindNotServed", "apps/v1 Deploymnet is not served"),
         ("/spec/actions/0/onStart/apply/force", json!(false), "StartFailed", "failed for 20 of 20"),

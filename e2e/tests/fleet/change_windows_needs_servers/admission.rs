@@ -181,6 +181,12 @@ async fn a_freeze_of_everything_stops_no_machine_and_no_emergency() {
     assert!(trader.tries(Method::DELETE, &host, &Value::Null).await.denial.is_some());
     Objects::all(&t.client, kind::NODE).create(json!({"metadata": {"name": t.namespace}})).await;
     let node = format!("/api/v1/nodes/{}", t.namespace);
+    let scanned = json!({"metadata": {"annotations": {"rota.dev/agent-scanned-at": "2027-01-01T00:00:00Z"}}});
+    assert_eq!(trader.patches(&node, &scanned).await.denial, None);
+    let mut labelled = deployment("labelled", 1);
+    labelled["metadata"]["labels"]["5spot.finos.org/scheduled-machine"] = "a".into();
+    t.dev.objects(kind::DEPLOYMENT).create(labelled).await;
+    assert!(capi.patches(&format!("{}/labelled", deployments(&t.dev.namespace)), &touch()).await.denial.is_some());
     let mut reclaim = json!({"metadata": {"annotations": {"5spot.finos.org/reclaim-requested": "true"}}});
     assert_eq!(trader.patches(&node, &reclaim).await.denial, None);
     reclaim["spec"] = json!({"unschedulable": true});

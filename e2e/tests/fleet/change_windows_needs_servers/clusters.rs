@@ -114,6 +114,34 @@ async fn a_cluster_that_is_cut_off_shows_how_to_lift_its_freeze_and_is_restored_
 }
 
 #[tokio::test]
+async fn a_cluster_that_was_deleted_frozen_is_thawed_when_it_is_registered_again() {
+    let (t, server) = tokio::join!(Stage::take(), Member::Workload1.server());
+    let east = t.cluster_on("east", server.clone()).await;
+    join_fleet(&t, &east, 3).await;
+    let _replica = t.manager().start().await;
+    let name = "park-overnight";
+    let mut window = with_freeze(t.sample(name, open()));
+    window["spec"]["actions"] = json!([]);
+    t.windows().create(window).await;
+    t.settled(name, "Open").await;
+    let (alice, edit) = (Caller::new(&server, "alice", &[]).await, json!({"spec": {"paused": true}}));
+    let web = format!("/apis/apps/v1/namespaces/{}/deployments/web", t.dev.namespace);
+    alice.wait_denied(&web, &edit, true).await;
+
+    t.objects(kind::SECRET).delete("east-kubeconfig").await;
+    t.windows().wait(name, "to lose the cluster", |it| it.condition("Ready")["reason"] != "Open").await;
+    t.workload_clusters().delete("east").await;
+    t.workload_clusters().wait_gone("east").await;
+    t.windows().delete(name).await;
+    t.windows().wait_gone(name).await;
+    assert!(alice.patches(&web, &edit).await.denial.is_some());
+
+    east.store_kubeconfig(&east.kubeconfig.yaml()).await;
+    alice.wait_denied(&web, &edit, false).await;
+    t.journals("").wait_all("to go", |all| all.is_empty()).await;
+}
+
+#[tokio::test]
 async fn a_cluster_that_is_registered_twice_is_not_parked_for_good() {
     let t = Stage::take().await;
     let (east, twin) = (t.cluster("east").await, t.cluster("twin").await);
