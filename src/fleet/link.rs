@@ -159,7 +159,9 @@ impl Cluster {
 
     async fn open(&self, config: &kube::Config, target: &Target, flaky: bool) -> Result<Arc<Session>, Outage> {
         let (config, counts) = (config.clone(), self.shared.requests.clone());
-        let connection = tokio::task::spawn_blocking(move || Connection::new(&config, Server::Workload, counts)).await;
+        let runs_plugin = config.auth_info.exec.is_some();
+        let connect = move || Connection::new(&config, Server::Workload, counts);
+        let connection = if runs_plugin { tokio::task::spawn_blocking(connect).await } else { Ok(connect()) };
         let connection = connection.ok().and_then(Result::ok).ok_or_else(|| Outage {
             reason: OutageReason::KubeconfigRefused,
             message: format!(

@@ -52,6 +52,13 @@ impl Objects {
         whole(self.send(request).await?)
     }
 
+    /// A live read, for those who may only list.
+    pub async fn is_listed<T>(&self, seen: &Object<T>) -> Result<bool, RequestError> {
+        let params = kube::api::ListParams::default().fields(&format!("metadata.name={}", seen.key.name));
+        let list: kube::core::ObjectList<Wire> = self.client.request(self.requests.list(&params)?).await?;
+        Ok(list.items.iter().any(|item| item.metadata.uid.as_deref() == Some(&seen.uid)))
+    }
+
     pub async fn create(&self, object: &impl Serialize) -> Result<Wire, RequestError> {
         self.send(self.requests.create(&post(), serde_json::to_vec(object)?)?).await
     }

@@ -40,6 +40,13 @@ impl NodeAct {
                 ("updating the Node", update(node, shape(cordon, taints)).await)
             }
             NodeStep::Instruct(node, orders) => ("instructing the agent", update(node, instruct(&orders)).await),
+            NodeStep::ConfirmLeftover(node) => {
+                let listed = nodes.is_listed(&node).await;
+                if let (Ok(false), Some(cache)) = (&listed, cache) {
+                    cache.forget(&node);
+                }
+                ("reading the Node", listed.map(|_| Outcome::LeftoverConfirmed(node.uid.clone())))
+            }
             NodeStep::DeleteLeftover(node) => {
                 let reply = nodes.delete(&node, Deletion::Plain).await;
                 let result = reply.map(|lingering| cache.map(|cache| cache.deleted(&node, lingering)));

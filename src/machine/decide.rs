@@ -251,7 +251,12 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
     }
     // Under a paused or missing Cluster the Machine may only have moved to another management cluster.
     let leftover = facts.leftover.as_ref().filter(|_| facts.capi == ClusterState::Running && !foreign);
-    plan.left_behind = leftover.is_some();
+    let joining = matches!(plan.intent, Intent::In(_));
+    let doubtful = leftover.filter(|node| !joining && memo.leftover_confirmed.as_ref() != Some(&node.uid));
+    if let Some(node) = doubtful {
+        plan.on_node(Rank::Guard, NodeStep::ConfirmLeftover(node.clone()));
+    }
+    plan.left_behind = leftover.is_some() && doubtful.is_none();
 
     let half_made = facts.loan().is_some() && !memo.had_machine && !foreign;
     let resumable = match plan.intent {
@@ -267,11 +272,11 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
     if (lingering && !(half_made && resumable)) || (deleting && !memo.swept) {
         plan.sweeping = lingering;
         sweep(facts, memo, foreign, plan);
-    } else if deleting {
+    } else if deleting && doubtful.is_none() {
         let unconfirmed = facts.leftover.is_some() || (facts.reach != Reach::Up && facts.capi == ClusterState::Running);
         let records = if unconfirmed && facts.had_node { Vec::new() } else { facts.past_hosts.clone() };
         plan.then_any(Rank::Removal, object.has_finalizer(names::FINALIZER).then_some(Step::Finalize(records)));
-    } else if let Intent::In(_) = plan.intent {
+    } else if joining {
         plan.blocked = join(facts, memo, leftover, plan).err();
     }
     if let Some(node) = leftover {

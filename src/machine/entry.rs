@@ -67,6 +67,7 @@ impl Entry {
         let cordoning = matches!(shaping, Some(NodeStep::Shape { cordon: Some(true), .. }));
         let settling = facts.reach == Reach::Connecting
             || matches!(facts.due, Due::Unsettled)
+            || matches!(shaping, Some(NodeStep::ConfirmLeftover(_)))
             || (matches!(shaping, Some(NodeStep::Shape { .. }))
                 && facts.object.status.phase == Some(status::summary(facts, plan).0));
 

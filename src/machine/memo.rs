@@ -13,7 +13,7 @@ use crate::{
         hold::Hold,
         status::{Phase, Replacement},
     },
-    fleet::{Object, TaintId, Version},
+    fleet::{Object, TaintId, Uid, Version},
 };
 
 #[derive(Debug, Default)]
@@ -52,6 +52,7 @@ pub struct Memo {
     /// It was refused the turn at the last decision.
     pub wants_turn: bool,
 
+    pub leftover_confirmed: Option<Uid>,
     /// A leftover Node was deleted for this opening. If its kubelet registers it again, that holds up nothing.
     pub leftover_deleted: bool,
     pub known_taints: Vec<TaintId>,
@@ -127,6 +128,7 @@ impl Memo {
                 (self.swept, self.had_machine, self.unwound) = (true, false, false);
                 self.stop_leaving();
             }
+            Outcome::LeftoverConfirmed(uid) => self.leftover_confirmed = Some(uid),
             Outcome::LeftoverDeleted => self.leftover_deleted = true,
             Outcome::Answers(answers) => {
                 answers.into_iter().for_each(|(pod, answer)| self.attempts.record(pod, answer, now));

@@ -91,6 +91,8 @@ pub enum NodeStep {
     WatchPods(String),
     Evict(Pods),
     Kill(Pods),
+    /// See whether a Node really outlived its Machine, or the watch only lags.
+    ConfirmLeftover(Arc<Object<Node>>),
     DeleteLeftover(Arc<Object<Node>>),
 }
 
@@ -123,6 +125,7 @@ pub enum Outcome {
     Remnants,
     Unwound,
     Swept,
+    LeftoverConfirmed(Uid),
     LeftoverDeleted,
     Answers(Vec<(Uid, Answer)>),
 }

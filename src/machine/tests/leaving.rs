@@ -121,6 +121,15 @@ fn moving_and_orphaning_tear_nothing_down() {
 }
 
 #[test]
+fn a_node_that_a_lagging_watch_still_shows_is_read_before_the_host_record_is_left_for_it() {
+    let mut scene = Scene::out(json!({"metadata": {"deletionTimestamp": at("12:00:00")}}));
+    (scene.memo.swept, scene.facts.leftover) = (true, Some(cordoned()));
+    assert_eq!(scene.steps("12:00:00"), "| ConfirmLeftover");
+    scene.memo.learn(Outcome::LeftoverConfirmed(cordoned().uid.clone()), at("12:00:00"));
+    assert_eq!(scene.steps("12:00:00"), "Finalize |");
+}
+
+#[test]
 fn under_a_paused_cluster_a_machine_that_vanished_may_only_have_moved() {
     let mut scene = Scene::running(json!({}));
     scene.plan("12:00:00");
