@@ -285,12 +285,19 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
     plan.then_any(Rank::Upkeep, label(facts));
 }
 
-fn sweep(facts: &Facts, memo: &Memo, foreign: bool, plan: &mut Plan) {
+fn sweep(facts: &Facts, memo: &mut Memo, foreign: bool, plan: &mut Plan) {
+    if plan.sweeping && !memo.had_machine {
+        memo.leaving.get_or_insert(Leaving { since: facts.now, reason: Reason::UnfinishedJoin, patient: false });
+    }
+    // Whatever refused a join's Machine may go on refusing one, and must not keep the host for good.
+    let given_up = memo.leaving.map(|leaving| later(leaving.since, facts.object.timeouts.drain));
+    plan.wake_by(given_up);
+    let half_made = !memo.had_machine && given_up.is_none_or(|at| facts.now <= at);
     let orphan = match facts.capi {
         ClusterState::Paused if plan.sweeping => return,
         ClusterState::Running if foreign || memo.unwound => Orphan::Delete,
-        ClusterState::Running if memo.had_machine => Orphan::GiveMachineIfGuarded,
-        ClusterState::Running => Orphan::GiveMachine,
+        ClusterState::Running if half_made => Orphan::GiveMachine,
+        ClusterState::Running => Orphan::GiveMachineIfGuarded,
         _ => Orphan::Delete,
     };
     let reason = memo.leaving.map_or(plan.intent.reason(), |leaving| leaving.reason);

@@ -58,7 +58,9 @@ impl Act {
     /// Returns false if an object of an earlier loan is in the way.
     async fn ensure_child(&self, template: &Template, resource: &ApiResource, loan: &Loan) -> Result<bool, Failure> {
         let (api, kind) = (self.objects(resource), &template.kind);
-        match api.create(&manifests::child(&self.object, template, loan)).await {
+        let host =
+            self.desk.hosts.cache.get(&self.object.host).ok_or(RequestError::Conflict).doing("taking the host")?;
+        match api.create(&manifests::child(&self.object, template, &host, loan)).await {
             Err(RequestError::Exists) => {}
             created => {
                 let created = created.inspect_err(|error| self.desk.kinds.doubt(&template.group_kind(), error));
@@ -124,11 +126,7 @@ impl Act {
                     let find =
                         async |kind| self.desk.kinds.find(kind, &[]).await.doing(format_args!("looking up {kind}"));
                     let (bootstrap, infrastructure) = (find(&bootstrap_kind).await?, find(&infrastructure_kind).await?);
-                    match self.create_machine(&bootstrap, &infrastructure, Some(Reason::UnfinishedJoin)).await {
-                        // Whatever refused the join's Machine refuses this one too. The provider has not begun.
-                        Err(failure) if object.finalizers().is_empty() && !failure.is_passing() => {}
-                        given => return given,
-                    }
+                    return self.create_machine(&bootstrap, &infrastructure, Some(Reason::UnfinishedJoin)).await;
                 }
                 // The provider needs the bootstrap data to reset the host, so that object waits its turn.
                 if self.delete(&infrastructure_kind, object).await? {
@@ -216,7 +214,8 @@ impl Act {
         match capi::scheduled_owner(child) {
             Some(uid) => *uid == *self.object.uid,
             None => {
-                let only_our_machine = child.owners().iter().all(|owner| owner.kind == "Machine" && owner.name == name);
+                let mut owners = child.owners().iter().filter(|owner| owner.kind != "Host");
+                let only_our_machine = owners.all(|owner| owner.kind == "Machine" && owner.name == name);
                 !foreign && only_our_machine && child.label(names::SCHEDULED_MACHINE) == Some(name)
             }
         }

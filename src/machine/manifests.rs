@@ -11,7 +11,7 @@ use crate::{
     api::{
         ClusterKey,
         condition::whole_seconds,
-        host::{HostSpec, Loan, PastNode},
+        host::{Host, HostSpec, Loan, PastNode},
         names::{self, capi},
         scheduled_machine::{ScheduledMachine, ScheduledMachineSpec, Template},
     },
@@ -76,7 +76,15 @@ pub fn free_host(object: &Scheduled) -> HostSpec {
 }
 
 /// A bootstrap or infrastructure object. Cluster API makes the Machine its controller, so we are a plain owner.
-pub fn child(object: &Object<Scheduled>, template: &Template, loan: &Loan) -> impl serde::Serialize + use<> {
+///
+/// The Host record is an owner too. It outlives a foreground deletion of the other two, which would otherwise have the
+/// garbage collector reset the host at once, with its pods still on it.
+pub fn child(
+    object: &Object<Scheduled>,
+    template: &Template,
+    host: &Object<HostSpec>,
+    loan: &Loan,
+) -> impl serde::Serialize + use<> {
     #[derive(serde::Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Child {
@@ -87,6 +95,7 @@ pub fn child(object: &Object<Scheduled>, template: &Template, loan: &Loan) -> im
     }
     let mut metadata = metadata(object, &loan.cluster, &template.metadata.labels, &template.metadata.annotations);
     metadata["annotations"][names::LOAN] = loan_mark(object, loan).into();
+    metadata["ownerReferences"] = json!([owner::<ScheduledMachine, _>(object), owner::<Host, _>(host)]);
     let Template { api_version, kind, spec, .. } = template.clone();
     Child { api_version, kind, metadata, spec }
 }
@@ -149,7 +158,7 @@ pub fn hurry(reason: Reason) -> BTreeMap<&'static str, String> {
 
 pub fn event(object: &Object<Scheduled>, id: &str, reason: Reason, message: &str, now: Timestamp) -> Value {
     let now = whole_seconds(now);
-    let mut subject = owner(object);
+    let mut subject = owner::<ScheduledMachine, _>(object);
     subject["namespace"] = (*object.key.namespace).into();
     json!({
         "metadata": {"name": format!("{:.200}.{id}", object.key.name)},
@@ -168,14 +177,14 @@ pub fn event(object: &Object<Scheduled>, id: &str, reason: Reason, message: &str
 type Strings = BTreeMap<String, String>;
 
 fn metadata(object: &Object<Scheduled>, cluster: &str, labels: &Strings, annotations: &Strings) -> Value {
-    let mut metadata = json!({"name": object.key.name, "labels": labels, "annotations": annotations, "ownerReferences": [owner(object)]});
+    let mut metadata = json!({"name": object.key.name, "labels": labels, "annotations": annotations, "ownerReferences": [owner::<ScheduledMachine, _>(object)]});
     metadata["labels"][names::SCHEDULED_MACHINE] = (*object.key.name).into();
     metadata["labels"][capi::CLUSTER_NAME] = cluster.into();
     metadata
 }
 
-fn owner(object: &Object<Scheduled>) -> Value {
-    let (api_version, kind) = (ScheduledMachine::api_version(&()), ScheduledMachine::kind(&()));
+fn owner<K: Resource<DynamicType = ()>, T>(object: &Object<T>) -> Value {
+    let (api_version, kind) = (K::api_version(&()), K::kind(&()));
     json!({"apiVersion": api_version, "kind": kind, "name": object.key.name, "uid": object.uid})
 }
 

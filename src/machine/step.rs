@@ -73,7 +73,7 @@ impl Step {
 pub enum Orphan {
     /// It never had one: give it one, to be removed in the usual way.
     GiveMachine,
-    /// It had one: do so only if its provider still has work to do.
+    /// It had one, or cannot be given one: do so only if its provider still has work to do.
     GiveMachineIfGuarded,
     Delete,
 }
@@ -141,10 +141,6 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn is_passing(&self) -> bool {
-        self.request().is_some_and(RequestError::is_passing)
-    }
-
     pub fn request(&self) -> Option<&RequestError> {
         match self {
             Self::Management { error, .. } | Self::Workload { error, .. } => Some(error),

@@ -61,11 +61,17 @@ async fn an_orphaning_delete_leaves_the_machine_running_and_the_host_taken_needs
 }
 
 #[tokio::test]
-async fn a_foreground_delete_still_ends_with_the_host_reset_needs_gc() {
+async fn a_foreground_delete_resets_the_host_only_after_a_drain_needs_gc() {
     let t = Test::with_garbage_collector().await;
     let (east, _replica) = tokio::join!(t.cluster("east"), t.replica());
     let node = t.machine("a", &east).join().await;
+    east.pod("db", &node).run().await;
+    east.budget("db", 1).await;
     t.scheduled().delete_with("a", json!({"propagationPolicy": "Foreground"})).await;
+    let collected = |it: &Object| it.is_deleting() && !it.finalizers().contains(&"foregroundDeletion");
+    t.machines().wait("a", "to be done with by the garbage collector", collected).await;
+    t.infrastructures().stays("a", "running", A_WHILE, is_live).await;
+    east.budget("db", 0).await;
     t.scheduled().wait_gone("a").await;
     assert_eq!(t.children("a").await, [""; 0]);
     assert_eq!(east.nodes().find(&node).await, None);

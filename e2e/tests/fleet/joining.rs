@@ -202,7 +202,7 @@ async fn a_half_made_join_gets_its_machine_before_it_is_removed_needs_audit() {
 async fn a_join_whose_machine_is_refused_is_still_undone() {
     let (t, east, _replica) = Test::serving().await;
     let too_long = json!({"machineTemplate": {"failureDomain": "x".repeat(300)}});
-    t.machine("a", &east).spec(too_long).create().await;
+    t.machine("a", &east).spec(too_long).timeouts("1s", "1s").create().await;
     t.wait_reason("a", "JoinFailed").await;
     t.reschedule("a", timetable::closed()).await;
     t.wait_out("a", "Inactive").await;
