@@ -19,7 +19,11 @@ const REST: Duration = Duration::from_secs(60);
 /// The time allowed for creating the objects and for the controller to take them in.
 const SETTLING: Duration = Duration::from_secs(45);
 
+/// 5-Spot gives up for good on a machine whose request was throttled, so not every one may come.
+const PATIENCE: Duration = Duration::from_secs(130);
+
 struct Measured {
+    made: usize,
     at_rest: usize,
     first: Duration,
     last: Duration,
@@ -41,11 +45,12 @@ pub(crate) async fn run(options: &Options) {
     .await;
     let replica = contender::rota(&t).await;
     let ours = measure(&t, &replica, count, opens).await;
+    assert_eq!(ours.made, count, "rota made every Machine");
     replica.stop().await;
     let floor = load::floor(&t, &ours.requests, count).await;
     drop(t);
 
-    let each = |measured: &Measured| measured.requests.len() as f64 / count as f64;
+    let each = |measured: &Measured| measured.requests.len() as f64 / measured.made as f64;
     figure::value("requests a minute at rest", &ours.at_rest.to_string(), Some(("none", ours.at_rest == 0)));
     within("first Machine", ours.first, Duration::from_millis(100));
     figure::value("the floor", &format!("{floor:.1?}"), None);
@@ -56,6 +61,7 @@ pub(crate) async fn run(options: &Options) {
 
     let Some(binary) = &options.five_spot else { return };
     let peer = five_spot(binary, count).await;
+    figure::value("5-Spot: Machines made", &peer.made.to_string(), None);
     figure::value("5-Spot: requests a minute at rest", &peer.at_rest.to_string(), None);
     figure::value("5-Spot: first and last Machine", &format!("{:.1?}, {:.1?}", peer.first, peer.last), None);
     figure::value("5-Spot: requests per opening", &format!("{:.1}", each(&peer)), None);
@@ -113,7 +119,7 @@ async fn measure(t: &Test, process: &Process, count: usize, opens: Timestamp) ->
     load::sleep_until(opens - Duration::from_millis(100)).await;
     let before = contender::cpu(process);
     load::sleep_until(opens + Duration::from_secs(1)).await;
-    load::until("every Machine", async || t.machines().count().await == count).await;
+    load::until_within(PATIENCE, async || t.machines().count().await == count).await;
     load::until_quiet(t).await;
     let cpu = contender::cpu(process) - before;
 
@@ -122,5 +128,6 @@ async fn measure(t: &Test, process: &Process, count: usize, opens: Timestamp) ->
     let opening = requests.split_off(requests.partition_point(|it| it.received < opens));
     let made = load::creations(&opening);
     let (first, last) = (load::span(opens, made[0]), load::span(opens, made[made.len() - 1]));
-    Measured { at_rest: requests.len(), first, last, requests: opening, cpu, memory: contender::peak_memory(process) }
+    let memory = contender::peak_memory(process);
+    Measured { made: made.len(), at_rest: requests.len(), first, last, requests: opening, cpu, memory }
 }
