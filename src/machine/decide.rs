@@ -86,6 +86,9 @@ fn observe(facts: &Facts, memo: &mut Memo) {
     }
     if let Some(machine) = &facts.machine {
         (memo.lookup, memo.had_machine, memo.swept) = (Lookup::Needed, true, false);
+        // The status that these came from is written last, and may still have been about the Machine before this one.
+        memo.leaving.take_if(|leaving| leaving.since < machine.created);
+        memo.close.take_if(|close| *close <= machine.created);
         let recorded = facts.object.hold.as_ref().is_some_and(|hold| hold.machine_uid.as_deref() == Some(&machine.uid));
         if let Some(reason) = facts.node.as_ref().and_then(|node| node.reclaim.clone())
             && !recorded

@@ -66,6 +66,14 @@ fn a_successor_keeps_the_deadline_that_was_recorded() {
 }
 
 #[test]
+fn a_successor_ignores_a_deadline_that_was_recorded_for_an_earlier_machine() {
+    let status = json!({"status": {"phase": "ShuttingDown", "leavingSince": at("08:00:00")}});
+    let mut scene = draining(status, vec![job()]);
+    scene.memo = Memo::recover(&scene.facts.object, false);
+    assert_eq!(scene.plan("17:00:00").deadline, Some(at("17:10:00")));
+}
+
+#[test]
 fn a_successor_reads_the_object_live_before_it_acts_on_what_it_listed() {
     let mut scene = draining(json!({}), Vec::new());
     scene.memo = Memo::recover(&scene.facts.object, false);
