@@ -16,6 +16,7 @@ mod rules;
 pub mod schedule;
 pub mod scheduled_machine;
 pub mod status;
+pub mod syntax;
 pub mod taint;
 mod validate;
 pub mod workload_cluster;

@@ -10,9 +10,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use super::{
     calendar::MAX_DATES,
     change_window::MAX_HOURS,
-    problem::MAX_DURATION_TEXT,
     schedule::{MAX_ENTRIES, MAX_MARGIN_HOURS, MAX_TEXT, MAX_WINDOW_HOURS},
     scheduled_machine::MAX_TIMEOUT_HOURS,
+    syntax::MAX_DURATION_TEXT,
     validate::{
         MAX_COMMAND, MAX_COMMANDS, MAX_NAME, MAX_TAINTS, REF_STANDS_ALONE, RESERVED_ANNOTATIONS, RESERVED_LABELS,
         RESERVED_TAINT_PREFIXES,

@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
     ObjectKey,
-    problem::{Problem, Problems, duration_up_to, no_longer_than, object_name, period_up_to},
+    problem::{Problem, Problems},
+    syntax::{duration_up_to, no_longer_than, object_name, period_up_to},
 };
 use crate::schedule::{Cron, Days, Hours, Margins, Rule, Timetable, zone};
 pub use crate::schedule::{Dates, Manual, Moment, Presence};

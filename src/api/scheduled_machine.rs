@@ -15,7 +15,7 @@ pub use super::{
     validate::{Allowed, Valid},
 };
 use super::{
-    host::GroupKind, problem::duration_up_to, schedule::MachineSchedule, status::ScheduledMachineStatus, taint::Taint,
+    host::GroupKind, schedule::MachineSchedule, status::ScheduledMachineStatus, syntax::duration_up_to, taint::Taint,
 };
 
 pub const MAX_TIMEOUT_HOURS: i64 = 30 * 24;

@@ -8,11 +8,10 @@ use super::{
     condition::whole_seconds,
     host::GroupKind,
     names::{self, capi},
-    problem::{
-        Problem, Problems, duration_up_to, label_value, no_longer_than, object_name, period_up_to, qualified_name,
-    },
+    problem::{Problem, Problems},
     schedule::{MachineSchedule, Manual, ScheduleSpec, Timing},
     scheduled_machine::{MAX_TIMEOUT_HOURS, Override, ScheduledMachineSpec, Template},
+    syntax::{duration_up_to, label_value, no_longer_than, object_name, period_up_to, qualified_name},
     taint::Taint,
     workload_cluster::WorkloadClusterSpec,
 };

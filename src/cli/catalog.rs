@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use kube::{ResourceExt, api::ListParams};
 
 use super::{
-    connect::{self, Kind, Selection, Server},
+    connect::{self, Selection},
     manifest::{Finding, Manifests, Origin, Sourced},
+    server::{Kind, Server},
 };
 use crate::{
     api::{

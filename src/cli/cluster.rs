@@ -16,11 +16,12 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    connect::{self, Connect, FIELD_MANAGER, Server},
+    connect::{self, Connect},
     input, output,
+    server::{FIELD_MANAGER, Server},
 };
 use crate::{
-    api::{ObjectKey, names, problem::no_longer_than},
+    api::{ObjectKey, names, syntax::no_longer_than},
     fleet::{self, Connection, RequestCounts, kubeconfig, rights},
 };
 

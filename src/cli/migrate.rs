@@ -15,9 +15,10 @@ use serde::Serialize;
 
 use super::{
     catalog::{self, Catalog, Extensions, Planned},
-    connect::{self, Everywhere, Server},
+    connect::{self, Everywhere},
     output::{self, BAD, BUSY, DIM, Format, PLAIN, Table, count, paint},
     predecessor,
+    server::Server,
 };
 use crate::{
     api::{

@@ -17,6 +17,7 @@ mod predecessor;
 mod reference;
 mod run;
 mod selector;
+mod server;
 mod status;
 mod steer;
 mod uninstall;

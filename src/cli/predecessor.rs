@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::connect::{self, Server};
+use super::{connect, server::Server};
 use crate::fleet::Wire;
 
 const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "5spot");

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::connect;
 use crate::{
-    api::{host::GroupKind, problem::duration_up_to, scheduled_machine::Allowed},
+    api::{host::GroupKind, scheduled_machine::Allowed, syntax::duration_up_to},
     fleet::{self, Discover, Namespaces},
     machine,
     manager::{self, logging},

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::core::{Expression, Selector};
 
-use crate::api::problem::{label_value, qualified_name};
+use crate::api::syntax::{label_value, qualified_name};
 
 /// Reads terms such as `a=b`, `a!=b`, `a in (b,c)`, `a notin (b)`, `a` and `!a`, separated by commas.
 pub(super) fn parse(text: &str) -> Result<Selector, String> {

@@ -11,17 +11,18 @@ use serde_json::{Value, json};
 
 use super::{
     catalog,
-    connect::{self, Connect, FIELD_MANAGER, Selection, Server},
+    connect::{self, Connect, Selection},
     input::Time,
     output,
+    server::{FIELD_MANAGER, Server},
 };
 use crate::api::{
     condition::whole_seconds,
     hold::Hold,
     host::GroupKind,
     names::{self, capi},
-    problem::period_up_to,
     scheduled_machine::{ReclaimHold, ScheduledMachine},
+    syntax::period_up_to,
 };
 
 const DEFAULT_OVERRIDE: SignedDuration = SignedDuration::from_hours(2);

@@ -139,7 +139,7 @@ pub fn scheduled_owner(wire: &Wire) -> Option<&str> {
 
 /// The name goes into a field selector, where a comma would widen it.
 fn is_node_name(name: &str) -> bool {
-    crate::api::problem::object_name(name).is_ok()
+    crate::api::syntax::object_name(name).is_ok()
 }
 
 fn trouble(conditions: &[ForeignCondition], deleting: bool) -> Option<String> {

@@ -45,7 +45,7 @@ impl Pod {
         let role = match (wire.label(names::capi::DRAIN), daemon_set) {
             _ if finished || wire.annotation("kubernetes.io/config.mirror").is_some() => Role::Ignored,
             (Some("skip"), _) => Role::Ignored,
-            (_, Some(owner)) if crate::api::problem::object_name(&owner.name).is_ok() => {
+            (_, Some(owner)) if crate::api::syntax::object_name(&owner.name).is_ok() => {
                 Role::Daemon(owner.name.clone())
             }
             (Some("wait-completed"), _) => Role::Awaited,

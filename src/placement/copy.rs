@@ -9,7 +9,7 @@ use crate::api::{
     ClusterKey,
     condition::whole_seconds,
     placement::{PlacedCluster, PlacementStatus, State},
-    problem::object_name,
+    syntax::object_name,
 };
 
 /// `namespace/name` entries, between commas.

@@ -24,7 +24,7 @@ mod tests;
 pub use controller::Controller;
 use jiff::SignedDuration;
 
-use crate::{api::problem::duration_up_to, fleet::rights::Right};
+use crate::{api::syntax::duration_up_to, fleet::rights::Right};
 
 pub const GROUP: &str = "orchestra.multicluster.x-k8s.io";
 

@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     api::{
-        problem::{Problem, Problems, label_value, no_longer_than, object_name, period_up_to, qualified_name},
+        problem::{Problem, Problems},
         schedule::{MAX_TEXT, parse_short},
+        syntax::{label_value, no_longer_than, object_name, period_up_to, qualified_name},
     },
     schedule::{self, Margins, Presence, Timetable, zone},
 };

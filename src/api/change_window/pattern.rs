@@ -1,6 +1,6 @@
 //! The kinds that a target names.
 
-use crate::api::problem::no_longer_than;
+use crate::api::syntax::no_longer_than;
 
 /// A name in which `*` stands for any run of characters. The rest is letters, digits, `-` and `.`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

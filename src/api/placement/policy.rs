@@ -7,7 +7,8 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::{AutoscaleForCapacity, PlacementSpec, Rule, RuleKind, WorkloadDetails};
 use crate::api::{
     ClusterKey,
-    problem::{Problem, Problems, no_longer_than, object_name},
+    problem::{Problem, Problems},
+    syntax::{no_longer_than, object_name},
 };
 
 const MAX_RULES: usize = 64;

@@ -5,7 +5,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use serde_json::{Map, Value};
 
-use crate::api::problem::{Problem, Problems, label_value, object_name, qualified_name};
+use crate::api::{
+    problem::{Problem, Problems},
+    syntax::{label_value, object_name, qualified_name},
+};
 
 const METADATA: [&str; 15] = [
     "name",

@@ -20,9 +20,9 @@ use crate::{
         workload_cluster::WorkloadCluster,
     },
     cli::{
-        catalog,
-        connect::{self, Server},
+        catalog, connect,
         output::{self, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, Table, distance, paint, when},
+        server::Server,
     },
 };
 

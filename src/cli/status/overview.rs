@@ -17,8 +17,8 @@ use crate::{
         workload_cluster::WorkloadCluster,
     },
     cli::{
-        connect::Server,
         output::{self, BAD, BUSY, DIM, GOOD, PLAIN, Table, count, distance, paint},
+        server::Server,
     },
     shard::Roster,
 };

@@ -13,8 +13,8 @@ use crate::{
         placement::{Placement, State},
     },
     cli::{
-        connect::Server,
         output::{self, BAD, BUSY, DIM, GOOD, PLAIN, Table, distance, paint},
+        server::Server,
     },
 };
 

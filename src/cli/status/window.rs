@@ -10,8 +10,8 @@ use crate::{
         condition::Truth,
     },
     cli::{
-        connect::Server,
         output::{self, BAD, BUSY, DIM, GOOD, PLAIN, Table, distance, paint},
+        server::Server,
     },
 };
 

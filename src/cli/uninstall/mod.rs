@@ -19,11 +19,12 @@ use tokio::time::{Instant, sleep};
 
 use self::{clusters::Clusters, machines::Machines, windows::Windows};
 use super::{
-    connect::{self, Everywhere, Server},
+    connect::{self, Everywhere},
     output, predecessor,
+    server::Server,
 };
 use crate::{
-    api::problem::duration_up_to,
+    api::syntax::duration_up_to,
     fleet::{Backoff, Objects, RequestError, Wire, with_finalizer},
     shard::Roster,
 };
