@@ -42,11 +42,14 @@ pub use kinds::Kinds;
 pub use link::{Link, Outage, OutageReason, SecretName, Session};
 pub use node::{AgentOrders, Node, TaintId};
 pub use objects::{Deletion, Objects, with_finalizer};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 pub use registry::Registered;
 pub use store::Change;
 pub use supervisor::Supervisor;
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::{
+    sync::{Semaphore, mpsc, watch},
+    time::Instant,
+};
 pub use wakes::{Alarms, Subscriptions, Topic};
 pub use wire::{ForeignCondition, Object, Uid, Version, Wire};
 
@@ -119,6 +122,8 @@ struct Shared {
     settled: DashSet<ShardId>,
     /// Bounds the tasks' requests to the management cluster.
     turns: Semaphore,
+    /// When the next report of new counts may be sent.
+    next_recount: Mutex<Instant>,
     listeners: Listeners,
     inbox: mpsc::UnboundedSender<supervisor::Message>,
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
     Backoff, Cluster, Deletion, Installed, Link, Object, Objects, OutageReason, RequestError, SecretName, Wire,
@@ -20,6 +20,8 @@ const RETRY: Backoff = Backoff::millis(100, 5_000);
 const RETRY_REFUSED: Backoff = Backoff::millis(1_000, 60_000);
 /// Machine counts change many times a second at a boundary, so reports are spaced out.
 const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+/// Every replica hears every report. Those that only move a count take turns, however many clusters there are.
+const BETWEEN_RECOUNTS: Duration = Duration::from_millis(100);
 /// How long a deleted WorkloadCluster that nothing uses waits for its inventory to be pruned.
 const PRUNE_FOR: SignedDuration = SignedDuration::from_mins(5);
 const PRUNING: &str = "Pruning";
@@ -76,13 +78,20 @@ enum Step {
     Report(Arc<Object<Registered>>, Box<WorkloadClusterStatus>),
 }
 
+/// Whether only the numbers of machines differ. Placements act on whether any is leaving, so that is news.
+fn is_recount(before: &WorkloadClusterStatus, after: &WorkloadClusterStatus) -> bool {
+    (before.machines.leaving > 0) == (after.machines.leaving > 0)
+        && *before == WorkloadClusterStatus { machines: before.machines, ..after.clone() }
+}
+
 impl Cluster {
     pub(super) async fn stay_registered(&self) -> Infallible {
         let mut pokes = self.pokes.subscribe();
-        let (mut failures, mut next_report) = (0, Instant::now());
+        let (mut failures, mut next_report, mut slot) = (0, Instant::now(), None);
         loop {
             let step = match self.next_step() {
                 None => {
+                    slot = None;
                     let left = self.record().and_then(|record| record.left_to_prune()).filter(|left| !left.is_zero());
                     drop(timeout(left.unwrap_or(Duration::MAX), pokes.changed()).await);
                     continue;
@@ -91,8 +100,16 @@ impl Cluster {
                     sleep_until(next_report).await;
                     continue;
                 }
+                Some(Step::Report(record, status))
+                    if is_recount(&record.status, &status)
+                        && Instant::now() < *slot.get_or_insert_with(|| self.take_slot()) =>
+                {
+                    drop(timeout_at(slot.unwrap_or(next_report), pokes.changed()).await);
+                    continue;
+                }
                 Some(step) => step,
             };
+            slot = None;
             let reports = matches!(step, Step::Report(..));
             match self.carry_out(step).await {
                 Ok(()) if reports => (failures, next_report) = (0, Instant::now() + BETWEEN_REPORTS),
@@ -106,6 +123,13 @@ impl Cluster {
                 }
             }
         }
+    }
+
+    fn take_slot(&self) -> Instant {
+        let mut next = self.shared.next_recount.lock();
+        let slot = Instant::now().max(*next);
+        *next = slot + BETWEEN_RECOUNTS;
+        slot
     }
 
     fn next_step(&self) -> Option<Step> {

@@ -6,7 +6,10 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1 as core;
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::{
+    sync::{Semaphore, mpsc, watch},
+    time::Instant,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -81,6 +84,7 @@ impl Supervisor {
             needs: Default::default(),
             settled: Default::default(),
             turns: Semaphore::new(TURNS),
+            next_recount: Instant::now().into(),
             listeners,
             inbox: sender,
         };
