@@ -12,7 +12,7 @@ pub(crate) fn heading(title: &str, method: &str) {
 /// A figure of any unit, with its target and whether that is met.
 pub(crate) fn value(name: &str, measured: &str, target: Option<(&str, bool)>) {
     let verdict = target.map(|(target, met)| format!("target {target}: {}", if met { "met" } else { "MISSED" }));
-    println!("{}", format!("  {name:<44}{measured:<46}{}", verdict.unwrap_or_default()).trim_end());
+    println!("{}", format!("  {name:<47} {measured:<45} {}", verdict.unwrap_or_default()).trim_end());
 }
 
 /// Repeated timings of one thing.

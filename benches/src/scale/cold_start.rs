@@ -101,8 +101,16 @@ async fn until_all_active(t: &Test, replicas: &[Replica], count: usize) {
     assert_eq!(contender::total(replicas, "rota_machines", &[("phase", "Active")]).await, count);
 }
 
+/// The bytes that all their watches have brought. It prints the main parts.
 async fn traffic(replicas: &[Replica]) -> usize {
-    contender::total(replicas, "rota_watch_bytes_total", &[("server", "management")]).await
+    let watched = async |labels: &[_]| contender::total(replicas, "rota_watch_bytes_total", labels).await;
+    let mut parts = Vec::new();
+    for resource in ["scheduledmachines", "machines", "hosts", "workloadclusters"] {
+        let each = watched(&[("resource", resource)]).await / replicas.len();
+        parts.push(format!("{resource} {:.1}", each as f64 / f64::from(1 << 20)));
+    }
+    figure::value("MiB watched by each replica", &parts.join(", "), None);
+    watched(&[("server", "management")]).await
 }
 
 async fn five_spot(binary: &Path, count: usize, our_memory: f64) {

@@ -72,11 +72,12 @@ pub(super) async fn clusters(t: &Test, like: &Cluster, count: usize) {
 
 /// Creates the ScheduledMachines m0, m1 and so on, dealt out over the first `clusters` of [`clusters`].
 pub(super) async fn machines(t: &Test, like: &Cluster, count: usize, clusters: usize, schedule: &Value) {
-    each(count, async |number| {
-        let machine = t.machine(&format!("m{number}"), like).schedule(schedule.clone());
-        machine.spec(json!({"clusterName": format!("c{}", number % clusters)})).create().await
-    })
-    .await;
+    each(count, async |number| machine(t, like, number, clusters, schedule).await).await;
+}
+
+pub(super) async fn machine(t: &Test, like: &Cluster, number: usize, clusters: usize, schedule: &Value) {
+    let machine = t.machine(&format!("m{number}"), like).schedule(schedule.clone());
+    machine.spec(json!({"clusterName": format!("c{}", number % clusters)})).create().await;
 }
 
 /// When each Machine's creation was answered, in order.

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use rota_e2e::{
-    Capi, Test, Value,
+    Capi, Cluster, Test, Value,
     audit::{Request, Verb},
     json,
     process::Process,
@@ -16,8 +16,12 @@ use crate::figure;
 
 const CLUSTERS: usize = 10;
 const REST: Duration = Duration::from_secs(60);
+/// rota reserves the hosts within this long before the boundary. That counts towards the opening.
+const RUN_UP: Duration = Duration::from_secs(11);
 /// The time allowed for creating the objects and for the controller to take them in.
-const SETTLING: Duration = Duration::from_secs(45);
+const SETTLING: Duration = Duration::from_secs(35);
+/// 5-Spot looks at each machine once in this long.
+const PEER_POLL: Duration = Duration::from_secs(60);
 
 /// 5-Spot gives up for good on a machine whose request was throttled, so not every one may come.
 const PATIENCE: Duration = Duration::from_secs(130);
@@ -38,11 +42,9 @@ pub(crate) async fn run(options: &Options) {
         "Opening",
         &format!("{count} machines in {CLUSTERS} clusters rest for {REST:?}, then open at once"),
     );
-    let (t, opens) = prepare(count, || {
-        let opens = timetable::in_seconds((SETTLING + REST).as_secs() as i64);
-        (opens, timetable::opening_at(opens))
-    })
-    .await;
+    let (t, east) = prepare().await;
+    let opens = timetable::in_seconds((SETTLING + REST).as_secs() as i64);
+    load::machines(&t, &east, count, CLUSTERS, &timetable::opening_at(opens)).await;
     let replica = contender::rota(&t).await;
     let ours = measure(&t, &replica, count, opens).await;
     assert_eq!(ours.made, count, "rota made every Machine");
@@ -85,16 +87,22 @@ pub(crate) async fn run(options: &Options) {
     ratio("rota's memory", &format!("{:.0} MiB", ours.memory), (ours.memory / peer.memory, "5-Spot's"), 0.5);
 }
 
+/// It is given its machines one by one. All at once it would be throttled, and would poll them in one burst.
 async fn five_spot(binary: &Path, count: usize) -> Measured {
-    let (t, opens) = prepare(count, whole_hour).await;
-    load::sleep_until(opens - SETTLING - REST).await;
+    let ((t, east), (opens, schedule)) = (prepare().await, whole_hour());
+    let start = opens - PEER_POLL - SETTLING - REST;
+    load::sleep_until(start).await;
     let process = contender::five_spot(&t, binary).await;
+    for number in 0..count {
+        load::sleep_until(start + PEER_POLL.mul_f64(number as f64 / count as f64)).await;
+        load::machine(&t, &east, number, CLUSTERS, &schedule).await;
+    }
     measure(&t, &process, count, opens).await
 }
 
 /// 5-Spot knows only whole hours. Somewhere one begins on the hour, at a quarter past and at half past.
 fn whole_hour() -> (Timestamp, Value) {
-    let earliest = (Timestamp::now() + SETTLING + REST).as_second();
+    let earliest = (Timestamp::now() + PEER_POLL + SETTLING + REST).as_second();
     let next = |(zone, offset): (&'static str, i64)| {
         let hours = (earliest + offset * 60) / 3600 + 1;
         (Timestamp::UNIX_EPOCH + SignedDuration::from_mins(hours * 60 - offset), zone, hours % 24)
@@ -105,18 +113,16 @@ fn whole_hour() -> (Timestamp, Value) {
 }
 
 /// 5-Spot speaks only Cluster API v1beta1, so both are given that.
-async fn prepare(count: usize, schedule: impl FnOnce() -> (Timestamp, Value)) -> (Test, Timestamp) {
+async fn prepare() -> (Test, Cluster) {
     let t = Test::private_on(Capi::V1beta1, &[]).await;
     let east = t.cluster("east").await;
     t.stand_in.stop();
     load::clusters(&t, &east, CLUSTERS).await;
-    let (opens, schedule) = schedule();
-    load::machines(&t, &east, count, CLUSTERS, &schedule).await;
-    (t, opens)
+    (t, east)
 }
 
 async fn measure(t: &Test, process: &Process, count: usize, opens: Timestamp) -> Measured {
-    load::sleep_until(opens - Duration::from_millis(100)).await;
+    load::sleep_until(opens - RUN_UP).await;
     let before = contender::cpu(process);
     load::sleep_until(opens + Duration::from_secs(1)).await;
     load::until_within(PATIENCE, async || t.machines().count().await == count).await;
@@ -124,8 +130,8 @@ async fn measure(t: &Test, process: &Process, count: usize, opens: Timestamp) ->
     let cpu = contender::cpu(process) - before;
 
     let mut requests = t.audit().matching(|it| it.resource != "leases" && it.verb != Verb::Watch);
-    requests.retain(|it| it.received >= opens - REST);
-    let opening = requests.split_off(requests.partition_point(|it| it.received < opens));
+    requests.retain(|it| it.received >= opens - RUN_UP - REST);
+    let opening = requests.split_off(requests.partition_point(|it| it.received < opens - RUN_UP));
     let made = load::creations(&opening);
     let (first, last) = (load::span(opens, made[0]), load::span(opens, made[made.len() - 1]));
     let memory = contender::peak_memory(process);

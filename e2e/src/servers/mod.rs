@@ -156,8 +156,8 @@ impl Server {
 impl Local {
     fn spawn(&self) {
         let mut command = guarded(required("kube-apiserver"));
-        // Spends memory to save the processor.
-        command.args(&self.flags).env("GOGC", "300");
+        // Spends memory to save the processor, up to a limit that only the largest benchmark reaches.
+        command.args(&self.flags).env("GOGC", "300").env("GOMEMLIMIT", "14GiB");
         *self.process.lock() = Some(Process::spawn(&mut command, &self.folder.join("server.log")));
     }
 
