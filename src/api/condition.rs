@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Text;
+
 /// Whether a condition holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Truth {
@@ -24,13 +26,13 @@ impl From<bool> for Truth {
 pub struct Condition {
     /// The aspect, such as Ready.
     #[serde(rename = "type")]
-    pub kind: String,
+    pub kind: Text,
     /// Whether it holds.
     pub status: Truth,
     /// The cause, as one CamelCase word.
-    pub reason: String,
+    pub reason: Text,
     /// The cause, for a person.
-    pub message: String,
+    pub message: Text,
     /// When the status last changed (RFC 3339).
     #[schemars(with = "String")]
     pub last_transition_time: Timestamp,
@@ -48,14 +50,14 @@ impl<'a> Conditions<'a> {
         Self { before, now: whole_seconds(now), list: Vec::new() }
     }
 
-    pub fn set(&mut self, kind: &str, status: impl Into<Truth>, reason: impl ToString, message: impl Into<String>) {
+    pub fn set(&mut self, kind: &str, status: impl Into<Truth>, reason: impl ToString, message: impl ToString) {
         let status = status.into();
         let unchanged = find(self.before, kind).filter(|old| old.status == status);
         self.list.push(Condition {
-            kind: kind.to_owned(),
+            kind: kind.into(),
             status,
-            reason: reason.to_string(),
-            message: message.into(),
+            reason: reason.to_string().into(),
+            message: message.to_string().into(),
             last_transition_time: unchanged.map_or(self.now, |old| old.last_transition_time),
         });
     }

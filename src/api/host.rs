@@ -5,6 +5,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Text;
+
 /// rota's record of one host. It is written before anything is created for the host and cleared once all of that is
 /// gone, so two ScheduledMachines never hold the host at once. Do not edit it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +41,7 @@ pub struct Loan {
     pub holder: String,
     /// The cluster that the host is lent to.
     pub cluster: String,
-    /// When the loan began (RFC 3339).
+    /// When the loan began (RFC 3339). A host is reserved for an opening up to ten seconds ahead.
     #[schemars(with = "String")]
     pub since: Timestamp,
     /// The kind of the bootstrap object.
@@ -52,14 +54,14 @@ pub struct Loan {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct GroupKind {
     /// The API group.
-    pub group: String,
+    pub group: Text,
     /// The kind.
-    pub kind: String,
+    pub kind: Text,
 }
 
 impl GroupKind {
     pub fn new(group: &str, kind: &str) -> Self {
-        Self { group: group.to_owned(), kind: kind.to_owned() }
+        Self { group: group.into(), kind: kind.into() }
     }
 
     pub fn of(api_version: &str, kind: &str) -> Self {

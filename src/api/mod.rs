@@ -18,10 +18,12 @@ pub mod scheduled_machine;
 pub mod status;
 pub mod syntax;
 pub mod taint;
+mod text;
 mod validate;
 pub mod workload_cluster;
 
 pub use key::{ClusterKey, ObjectKey};
+pub use text::Text;
 
 #[cfg(test)]
 mod tests;

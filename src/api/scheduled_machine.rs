@@ -5,17 +5,18 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::SignedDuration;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 
+use super::{
+    Text, host::GroupKind, schedule::MachineSchedule, status::ScheduledMachineStatus, syntax::duration_up_to,
+    taint::Taint,
+};
 pub use super::{
     address::HostAddress,
     problem::Problem,
     schedule::Manual,
     validate::{Allowed, Valid},
-};
-use super::{
-    host::GroupKind, schedule::MachineSchedule, status::ScheduledMachineStatus, syntax::duration_up_to, taint::Taint,
 };
 
 pub const MAX_TIMEOUT_HOURS: i64 = 30 * 24;
@@ -98,9 +99,9 @@ fn default_timeout() -> String {
 #[serde(rename_all = "camelCase")]
 pub struct Template {
     /// Its group and version.
-    pub api_version: String,
+    pub api_version: Text,
     /// Its kind.
-    pub kind: String,
+    pub kind: Text,
     #[serde(default, skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
     /// Its spec, which is passed on as it is.
@@ -178,18 +179,18 @@ pub struct SecretRef {
 }
 
 /// A JSON object kept as compact text with sorted keys, which takes a fraction of the memory of a tree.
-#[derive(Clone, Debug, Serialize)]
-pub struct RawJson(Box<RawValue>);
+#[derive(Clone, Debug, PartialEq)]
+pub struct RawJson(Text);
 
 impl RawJson {
     pub fn get(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 }
 
-impl PartialEq for RawJson {
-    fn eq(&self, other: &Self) -> bool {
-        self.get() == other.get()
+impl Serialize for RawJson {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 
@@ -197,7 +198,7 @@ impl<'de> Deserialize<'de> for RawJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut value = Value::deserialize(deserializer)?;
         value.sort_all_objects();
-        serde_json::value::to_raw_value(&value).map(Self).map_err(serde::de::Error::custom)
+        Ok(Self(value.to_string().into()))
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{condition::Condition, taint::Taint};
+use super::{Text, condition::Condition, taint::Taint};
 
 /// What rota last saw and what it will do next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,10 +16,10 @@ pub struct ScheduledMachineStatus {
     pub phase: Option<Phase>,
     /// Why the machine is in or out, as one CamelCase word.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    pub reason: Option<Text>,
     /// Why the machine is in or out, and what it waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
+    pub message: Option<Text>,
     /// True in the Active phase, when the Machine exists. The MachineReady condition tells whether its Node is Ready.
     #[serde(default)]
     pub ready: bool,
@@ -119,14 +119,14 @@ pub struct Replacement {
 #[serde(rename_all = "camelCase")]
 pub struct Reference {
     /// Its group and version.
-    pub api_version: String,
+    pub api_version: Text,
     /// Its kind.
-    pub kind: String,
+    pub kind: Text,
     /// Its name.
     pub name: String,
     /// Its namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
+    pub namespace: Option<Text>,
 }
 
 /// A Node in the workload cluster.
@@ -134,9 +134,9 @@ pub struct Reference {
 #[serde(rename_all = "camelCase")]
 pub struct NodeReference {
     /// Always v1.
-    pub api_version: String,
+    pub api_version: Text,
     /// Always Node.
-    pub kind: String,
+    pub kind: Text,
     /// Its name.
     pub name: String,
     /// Its UID, read from the Node itself.

@@ -143,7 +143,8 @@ impl Override {
 fn schedule(schedule: &MachineSchedule, allowed: &Allowed, problems: &mut Problems) -> Option<Arc<Timing>> {
     if let Some(gate) = &schedule.gate_ref {
         let kind = GroupKind::of(&gate.api_version, &gate.kind);
-        if !allowed.gate_groups.contains(&kind.group) && !allowed.gate_kinds.contains(&kind) {
+        if !allowed.gate_groups.iter().any(|group| kind.group == group.as_str()) && !allowed.gate_kinds.contains(&kind)
+        {
             let message = format_args!("{:?} may not be a gate; the flag --gate-kinds allows more", kind.to_string());
             problems.add("spec.schedule.gateRef.kind", message);
         }
@@ -165,7 +166,7 @@ pub(super) const REF_STANDS_ALONE: &str =
 
 fn template(at: &str, template: &Template, allowed: &Allowed, problems: &mut Problems) {
     let group = template.group_kind().group;
-    if !allowed.provider_groups.contains(&group) {
+    if !allowed.provider_groups.iter().any(|allowed| *allowed == *group) {
         let groups = allowed.provider_groups.join(", ");
         let message =
             format_args!("the group {group:?} is not one of {groups}; the flag --provider-groups allows more");

@@ -157,7 +157,7 @@ impl Catalog {
 pub(super) fn live<K: kube::Resource<DynamicType = ()>>(objects: Vec<K>) -> Vec<Sourced<K>> {
     let sourced = objects.into_iter().map(|object| {
         let key = connect::key(&object);
-        Sourced { origin: Origin { place: None, object: Some((K::kind(&()).into_owned(), key.clone())) }, key, object }
+        Sourced { origin: Origin { place: None, object: Some((K::kind(&()).into(), key.clone())) }, key, object }
     });
     sourced.collect()
 }
@@ -183,7 +183,9 @@ impl Extensions {
 pub(super) fn allowing(spec: &ScheduledMachineSpec) -> Allowed {
     let gate = spec.schedule.gate_ref.iter().map(|gate| GroupKind::of(&gate.api_version, &gate.kind));
     Allowed {
-        provider_groups: [&spec.bootstrap_spec, &spec.infrastructure_spec].map(|of| of.group_kind().group).into(),
+        provider_groups: [&spec.bootstrap_spec, &spec.infrastructure_spec]
+            .map(|of| of.group_kind().group.to_string())
+            .into(),
         gate_groups: Vec::new(),
         gate_kinds: gate.collect(),
     }

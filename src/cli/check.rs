@@ -117,7 +117,7 @@ impl Checker<'_> {
     /// Reports a reference to an object that is not in the files. One that is there and invalid has its own report.
     fn needs(&mut self, origin: &Origin, field: &str, kind: &str, key: ObjectKey) {
         let message = format!("{kind} {key} is not in these files");
-        match (self.manifests.seen.contains_key(&(kind.to_owned(), key)), self.args.allow_missing) {
+        match (self.manifests.seen.contains_key(&(kind.into(), key)), self.args.allow_missing) {
             (true, _) => {}
             (false, true) => self.report(Severity::Warning, origin, field, message),
             (false, false) => {

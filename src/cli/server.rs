@@ -136,7 +136,7 @@ impl Server {
             Err(kube::Error::Discovery(_)) => return Ok(None),
             group => group.map_err(|error| self.explain(error))?,
         };
-        let any_version = || group.resources_by_stability().into_iter().find(|(found, _)| found.kind == kind.kind);
+        let any_version = || group.resources_by_stability().into_iter().find(|(found, _)| found.kind == *kind.kind);
         Ok(group.recommended_kind(&kind.kind).or_else(any_version).map(|(resource, _)| resource))
     }
 

@@ -40,8 +40,8 @@ type ReplyBody = UnsyncBoxBody<bytes::Bytes, BoxError>;
 #[derive(Clone, Default)]
 pub struct RequestCounts {
     pub sent: Family<RequestLabels, Counter>,
-    /// The bytes that watches have brought, by server.
-    pub watched: Family<[(&'static str, &'static str); 1], Counter>,
+    /// The bytes that watches have brought, by server and resource.
+    pub watched: Family<[(&'static str, String); 2], Counter>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -84,7 +84,10 @@ impl Connection {
         tcp.set_keepalive(Some(PING));
         tcp.set_keepalive_interval(Some(PING));
         tcp.set_keepalive_retries(Some(2));
-        let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+        let mut tls = config.rustls_client_config()?;
+        // Connections last for days, so a store of sessions for each cluster would only take memory.
+        tls.resumption = rustls::client::Resumption::disabled();
+        let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
         if let Some(name) = config.tls_server_name.clone() {
             let name = name.try_into().map_err(|error| kube::Error::Service(Box::new(error)))?;
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
@@ -136,10 +139,14 @@ impl Inner {
         let verb = verb(&request);
         let deadline = if verb == "list" { LIST_DEADLINE } else { REPLY_DEADLINE };
         let pool = self.pool();
-        let watched = self.counts.watched.get_or_create_owned(&[("server", self.server.into())]);
+        let watched = (verb == "watch").then(|| {
+            let resource = request.uri().path().rsplit('/').next().unwrap_or_default();
+            let labels = [("server", <&str>::from(self.server).to_owned()), ("resource", resource.to_owned())];
+            self.counts.watched.get_or_create_owned(&labels)
+        });
         let exchange = async move {
             let (head, body) = pool.request(request).await?.into_parts();
-            let body = if verb == "watch" && head.status.is_success() {
+            let body = if let Some(watched) = watched.filter(|_| head.status.is_success()) {
                 // The reference to the pool keeps the stream counted.
                 let chunks = stream::bounded(body.into_data_stream(), watched, pool);
                 StreamBody::new(futures::TryStreamExt::map_ok(chunks, http_body::Frame::data)).boxed_unsync()

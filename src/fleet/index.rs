@@ -1,33 +1,30 @@
 //! A map from one key to many values.
 
-use std::{
-    collections::{HashMap, HashSet},
-    hash::Hash,
-};
+use std::collections::BTreeSet;
 
+/// Most keys have one value, so the pairs share a tree. `None` is never stored: it sorts before a key's values.
 #[derive(Debug)]
-pub struct Index<K, V>(HashMap<K, HashSet<V>>);
+pub struct Index<K, V>(BTreeSet<(K, Option<V>)>);
 
 impl<K, V> Default for Index<K, V> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(BTreeSet::new())
     }
 }
 
-impl<K: Eq + Hash, V: Clone + Eq + Hash> Index<K, V> {
+impl<K: Clone + Ord, V: Clone + Ord> Index<K, V> {
+    /// In order.
     pub fn get(&self, key: &K) -> impl Iterator<Item = &V> + use<'_, K, V> {
-        self.0.get(key).into_iter().flatten()
+        let key = key.clone();
+        let pairs = self.0.range((key.clone(), None)..).take_while(move |(filed, _)| *filed == key);
+        pairs.filter_map(|(_, value)| value.as_ref())
     }
 
     /// Takes `value` from under the keys `before`, and files it under the keys `after`.
     pub fn refile(&mut self, value: &V, before: impl IntoIterator<Item = K>, after: impl IntoIterator<Item = K>) {
         for key in before {
-            if self.0.get_mut(&key).is_some_and(|values| values.remove(value) && values.is_empty()) {
-                self.0.remove(&key);
-            }
+            self.0.remove(&(key, Some(value.clone())));
         }
-        for key in after {
-            self.0.entry(key).or_default().insert(value.clone());
-        }
+        self.0.extend(after.into_iter().map(|key| (key, Some(value.clone()))));
     }
 }

@@ -7,7 +7,7 @@ use kube::api::ApiResource;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::RequestError;
-use crate::api::host::GroupKind;
+use crate::api::{Text, host::GroupKind};
 
 /// A group is asked about again no sooner than this, however many objects wait for one of its kinds.
 const FRESH: Duration = Duration::from_secs(1);
@@ -16,7 +16,7 @@ const FRESH: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Kinds {
     client: kube::Client,
-    groups: Arc<DashMap<String, Arc<Mutex<Option<Group>>>>>,
+    groups: Arc<DashMap<Text, Arc<Mutex<Option<Group>>>>>,
 }
 
 struct Group {
@@ -33,7 +33,7 @@ impl Kinds {
     /// A kind in the first of `versions` that is served, or in its best version if `versions` is empty.
     pub async fn find(&self, kind: &GroupKind, versions: &[&str]) -> Result<ApiResource, RequestError> {
         let pick = |group: &Group| {
-            let mut served = group.resources.iter().filter(|resource| resource.kind == kind.kind);
+            let mut served = group.resources.iter().filter(|resource| resource.kind == *kind.kind);
             match versions {
                 [] => served.next().cloned(),
                 _ => versions.iter().find_map(|version| served.clone().find(|r| r.version == *version)).cloned(),

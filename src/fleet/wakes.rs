@@ -15,7 +15,7 @@ use super::Index;
 const GLANCE: Duration = Duration::from_secs(1);
 
 /// Something that a decision can depend on. Only a hash is kept, as a collision costs no more than a needless look.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(u64);
 
 impl Topic {
@@ -38,7 +38,7 @@ impl<K> Default for Subscriptions<K> {
     }
 }
 
-impl<K: Clone + Eq + Hash> Subscriptions<K> {
+impl<K: Clone + Ord + Hash> Subscriptions<K> {
     pub fn set(&mut self, reader: &K, topics: Vec<Topic>) {
         if self.topics.get(reader) != Some(&topics) {
             self.readers.refile(reader, self.topics.remove(reader).unwrap_or_default(), topics.iter().copied());

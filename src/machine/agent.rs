@@ -49,7 +49,7 @@ pub fn condition(facts: &Facts) -> Option<Verdict> {
         (None, _) => verdict(false, "NoNode", "there is no Node"),
         (_, Agent::Unknown | Agent::NotInstalled(_)) => {
             match condition::find(&facts.object.status.conditions, CONDITION) {
-                Some(last) => verdict(last.status, &last.reason, &last.message),
+                Some(last) => verdict(last.status, &last.reason, &*last.message),
                 None => verdict(Truth::Unknown, "NotChecked", "the agent's pod has not been read yet"),
             }
         }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Reason, scheduled::shard_label};
 use crate::{
-    api::{ClusterKey, host::GroupKind, names},
+    api::{ClusterKey, Text, host::GroupKind, names},
     fleet::{ForeignCondition, Uid, Wire},
     schedule::parse_duration,
     shard::ShardId,
@@ -24,7 +24,7 @@ pub fn cluster_kind() -> GroupKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
-    pub api_version: String,
+    pub api_version: Text,
     /// The ScheduledMachine that it belongs to.
     pub owner: Option<Uid>,
     pub shard: Option<ShardId>,
@@ -83,7 +83,7 @@ struct Reference {
 impl Reference {
     fn group_kind(self) -> GroupKind {
         match self.api_group {
-            Some(group) => GroupKind { group, kind: self.kind },
+            Some(group) => GroupKind::new(&group, &self.kind),
             None => GroupKind::of(&self.api_version, &self.kind),
         }
     }
@@ -110,7 +110,7 @@ impl Machine {
         let seconds = |text: Option<String>| Some(parse_duration(&text?).ok()?.as_secs());
         let deleting = wire.metadata.deletion_timestamp.is_some();
         Self {
-            api_version: wire.api_version.clone(),
+            api_version: wire.api_version.as_str().into(),
             owner: scheduled_owner(wire).map(Uid::from),
             shard: shard_label(wire),
             cluster: ClusterKey(wire.key().sibling(&spec.cluster_name)),

@@ -10,7 +10,7 @@
 //!
 //! There is no stored state machine. Each decision starts from what exists, so any state leads on to the right one.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -23,7 +23,7 @@ use super::{
     manifests,
     memo::{Leaving, Lookup, Memo},
     plan::Plan,
-    replace,
+    replace, reserve,
     step::{NodeStep, Orphan, Rank, Step},
     taints,
 };
@@ -264,11 +264,14 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
     let half_made = facts.loan().is_some() && !memo.had_machine && !foreign;
     let resumable = match plan.intent {
         Intent::In(_) => manifests::is_loan_for_spec(facts),
+        _ if facts.loan().is_some_and(|loan| loan.since > facts.now) => false,
         Intent::Stay(reason) => reason == Reason::Paused || matches!(facts.due, Due::Unsettled),
         Intent::Out(_) => false,
     };
     // With a foreign Machine, the loan may be that of an orphan of ours, which holds the host for as long as it lives.
     let lingering = if facts.loan().is_some() { !(foreign && memo.swept) } else { memo.had_machine };
+    plan.reserved = reserve::stands(facts, memo, plan.intent);
+    let lingering = lingering && !plan.reserved;
     if lingering {
         plan.seat = Seat::Held;
     }
@@ -281,6 +284,8 @@ fn without_machine(facts: &Facts, memo: &mut Memo, plan: &mut Plan) {
         plan.then_any(Rank::Removal, object.has_finalizer(names::FINALIZER).then_some(Step::Finalize(records)));
     } else if joining {
         plan.blocked = join(facts, memo, leftover, plan).err();
+    } else if label(facts).is_none() {
+        reserve::consider(facts, memo, plan);
     }
     if let Some(node) = leftover {
         shape(node, Some(true), None, Rank::Guard, plan);
@@ -310,7 +315,7 @@ fn sweep(facts: &Facts, memo: &mut Memo, foreign: bool, plan: &mut Plan) {
 /// Joins, or says what stands in the way.
 fn join(facts: &Facts, memo: &mut Memo, leftover: Option<&Arc<Object<Node>>>, plan: &mut Plan) -> Result<(), Reason> {
     let unless = |blocked: bool, reason| if blocked { Err(reason) } else { Ok(()) };
-    let rank = Rank::Join(Reverse(facts.object.priority()));
+    let rank = Rank::join(&facts.object);
     if memo.lookup == Lookup::Foreign {
         plan.then(Rank::Upkeep, Step::Locate { foreign: true });
         return Err(Reason::NameTaken);

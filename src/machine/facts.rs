@@ -48,7 +48,8 @@ pub struct Facts {
 
     pub capi: ClusterState,
     pub paused: bool,
-    /// Whether `maxMachines` leaves it a place.
+    /// Whether the cluster has a `maxMachines`, and whether that leaves it a place.
+    pub limited: bool,
     pub room: bool,
     /// Whether no other machine of the cluster is being replaced.
     pub turn: bool,

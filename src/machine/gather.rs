@@ -109,6 +109,7 @@ impl World {
             host_unchecked: local.strays.name_host(&object.host, key),
             capi: self.capi_clusters.get(&cluster.0).map_or(ClusterState::Missing, |state| state.body),
             paused: record.is_some_and(|record| record.spec.paused),
+            limited: limit.is_some(),
             room: ledger.map_or(limit != Some(0), |ledger| ledger.has_room(&key.name, object.priority(), limit)),
             turn,
             join_timeout: self.join_timeout,

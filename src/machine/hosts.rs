@@ -53,8 +53,7 @@ impl Hosts {
 
     /// The records in which `holder` has the loan or a past Node.
     pub fn naming(&self, holder: &ObjectKey) -> Vec<Host> {
-        let mut keys: Vec<_> = self.by_holder.lock().get(holder).cloned().collect();
-        keys.sort();
+        let keys: Vec<_> = self.by_holder.lock().get(holder).cloned().collect();
         keys.iter().filter_map(|key| self.cache.get(key)).collect()
     }
 }

@@ -34,8 +34,7 @@ impl Act {
             Some(loan) => loan,
             None => {
                 let loan = manifests::loan(&self.object, spec, Timestamp::now());
-                let free = host.as_ref().map_or_else(|| manifests::free_host(&self.object), |host| host.body.clone());
-                let record = HostSpec { loan: Some(loan.clone()), ..free };
+                let record = manifests::lent(&self.object, host.as_ref(), loan.clone());
                 self.write_host(host.as_ref(), record).await.doing("taking the host")?;
                 loan
             }
@@ -70,7 +69,7 @@ impl Act {
         let existing = api.get(&self.object.key.name).await.and_then(|found| found.ok_or(RequestError::Conflict));
         let existing = existing.doing(format_args!("reading the {kind}"))?;
         if !self.owns(&existing, false) {
-            return Err(Failure::Foreign(kind.clone()));
+            return Err(Failure::Foreign(kind.to_string()));
         }
         let this_loan = existing.annotation(names::LOAN) == Some(&manifests::loan_mark(&self.object, loan));
         Ok(this_loan && existing.metadata.deletion_timestamp.is_none() && !has_machine(&existing))
@@ -165,7 +164,9 @@ impl Act {
 
     async fn end_loan(&self, host: &Host, reason: Reason) -> Result<(), RequestError> {
         self.write_host(Some(host), HostSpec { loan: None, ..host.body.clone() }).await?;
-        if let Some(Loan { holder, cluster, since, .. }) = &host.loan {
+        // A reservation that is given up was never a loan.
+        if let Some(Loan { holder, cluster, since, .. }) = host.loan.as_ref().filter(|it| it.since <= Timestamp::now())
+        {
             let own = *holder == *self.object.key.name;
             tracing::info!(
                 machine = %host.key.sibling(holder),

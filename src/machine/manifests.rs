@@ -6,10 +6,16 @@ use jiff::Timestamp;
 use kube::{Resource, api::ApiResource};
 use serde_json::{Value, json};
 
-use super::{Reason, capi::Machine, facts::Facts, scheduled::Scheduled, step::Step};
+use super::{
+    Reason,
+    capi::Machine,
+    facts::{self, Facts},
+    scheduled::Scheduled,
+    step::Step,
+};
 use crate::{
     api::{
-        ClusterKey,
+        ClusterKey, Text,
         condition::whole_seconds,
         host::{Host, HostSpec, Loan, PastNode},
         names::{self, capi},
@@ -19,11 +25,11 @@ use crate::{
     shard::ShardId,
 };
 
-pub fn loan(object: &Object<Scheduled>, spec: &ScheduledMachineSpec, now: Timestamp) -> Loan {
+pub fn loan(object: &Object<Scheduled>, spec: &ScheduledMachineSpec, since: Timestamp) -> Loan {
     Loan {
         holder: object.key.name.to_string(),
         cluster: spec.cluster_name.clone(),
-        since: whole_seconds(now),
+        since: whole_seconds(since),
         bootstrap: spec.bootstrap_spec.group_kind(),
         infrastructure: spec.infrastructure_spec.group_kind(),
     }
@@ -44,7 +50,7 @@ pub fn loan_mark(object: &Scheduled, loan: &Loan) -> String {
 pub fn claim(facts: &Facts, machine: &Machine) -> Option<Step> {
     let object = &facts.object;
     let host = facts.held.as_ref().or(facts.host.as_ref());
-    let mut record = host.map_or_else(|| free_host(object), |host| host.body.clone());
+    let mut record = record(object, host);
     if record.loan.is_none() {
         record.loan = Some(Loan {
             holder: object.key.name.to_string(),
@@ -71,8 +77,14 @@ pub fn claim(facts: &Facts, machine: &Machine) -> Option<Step> {
     host.is_none_or(|host| host.body != record).then(|| Step::Claim { host: host.cloned(), record })
 }
 
-pub fn free_host(object: &Scheduled) -> HostSpec {
-    HostSpec { address: object.address.as_ref().map(ToString::to_string), ..HostSpec::default() }
+/// The record of a host that is free, or has none yet, with `loan` in it.
+pub fn lent(object: &Scheduled, host: Option<&facts::Host>, loan: Loan) -> HostSpec {
+    HostSpec { loan: Some(loan), ..record(object, host) }
+}
+
+fn record(object: &Scheduled, host: Option<&facts::Host>) -> HostSpec {
+    let blank = || HostSpec { address: object.address.as_ref().map(ToString::to_string), ..HostSpec::default() };
+    host.map_or_else(blank, |host| host.body.clone())
 }
 
 /// A bootstrap or infrastructure object. Cluster API makes the Machine its controller, so we are a plain owner.
@@ -88,8 +100,8 @@ pub fn child(
     #[derive(serde::Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Child {
-        api_version: String,
-        kind: String,
+        api_version: Text,
+        kind: Text,
         metadata: Value,
         spec: crate::api::scheduled_machine::RawJson,
     }

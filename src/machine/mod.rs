@@ -28,6 +28,7 @@ mod memo;
 mod plan;
 mod reason;
 mod replace;
+mod reserve;
 mod status;
 mod step;
 mod taints;

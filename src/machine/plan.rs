@@ -1,7 +1,5 @@
 //! The result of one decision: what to do, when to look again, and what to report.
 
-use std::cmp::Reverse;
-
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -38,6 +36,8 @@ pub struct Plan {
     pub blocked: Option<Reason>,
     /// The Machine is gone, but not yet all that came with it.
     pub sweeping: bool,
+    /// It holds the host for the coming opening, and nothing is made yet.
+    pub reserved: bool,
     pub left_behind: bool,
     /// When the drain gives up, and which pods refuse to go.
     pub deadline: Option<Timestamp>,
@@ -62,6 +62,7 @@ impl Plan {
             provisional: false,
             blocked: None,
             sweeping: false,
+            reserved: false,
             left_behind: false,
             deadline: None,
             refusing: None,
@@ -114,7 +115,7 @@ impl Plan {
             _ if memo.had_machine || facts.held.is_some() => {
                 (if self.is_emergency() { Rank::Emergency } else { Rank::Removal }, Seat::Held)
             }
-            Intent::In(_) => (Rank::Join(Reverse(priority)), Seat::Waiting(priority)),
+            Intent::In(_) => (Rank::join(&facts.object), Seat::Waiting(priority)),
             _ if facts.object.deleted.is_some() => (Rank::Removal, Seat::None),
             _ => (Rank::Upkeep, Seat::None),
         };

@@ -55,17 +55,17 @@ pub fn status(facts: &Facts, memo: &Memo, plan: &Plan, failure: Option<&str>) ->
     let child = |kind: Option<&GroupKind>, template: Option<&Template>, before: &Option<Reference>| {
         let current = template.filter(|template| kind.is_none_or(|kind| template.group_kind() == *kind));
         let current = current.map(|template| reference(facts, &template.api_version, &template.kind));
-        current.or_else(|| before.clone()).filter(|_| present || facts.loan().is_some())
+        current.or_else(|| before.clone()).filter(|_| present || (facts.loan().is_some() && !plan.reserved))
     };
     let spec = object.spec.as_ref();
     ScheduledMachineStatus {
         phase: Some(phase),
-        reason: Some(reason.to_string()),
+        reason: Some(reason.to_string().into()),
         ready: phase == Phase::Active,
         in_schedule: facts.due.is_open(),
         observed_generation: Some(object.generation),
         conditions: conditions(facts, plan, (phase, reason), &message),
-        message: Some(message),
+        message: Some(message.into()),
         last_scheduled_time: machine.map(|machine| machine.created).or(before.last_scheduled_time),
         next_activation,
         next_cleanup,
@@ -242,8 +242,8 @@ fn released(facts: &Facts, confirmed: bool) -> Verdict {
 
 fn reference(facts: &Facts, api_version: &str, kind: &str) -> Reference {
     let key = &facts.object.key;
-    let (name, namespace) = (key.name.to_string(), Some(key.namespace.to_string()));
-    Reference { api_version: api_version.to_owned(), kind: kind.to_owned(), name, namespace }
+    let (name, namespace) = (key.name.to_string(), Some((*key.namespace).into()));
+    Reference { api_version: api_version.into(), kind: kind.into(), name, namespace }
 }
 
 fn node_reference(facts: &Facts, name: String) -> NodeReference {

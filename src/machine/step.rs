@@ -11,6 +11,7 @@ use super::{
     drain::{Answer, Pods},
     facts::Host,
     memo::Lookup,
+    scheduled::Scheduled,
     taints,
 };
 use crate::{
@@ -35,7 +36,7 @@ pub enum Step {
     Join {
         host: Option<Host>,
     },
-    /// Write down that a running Machine holds the host, and which Node it is.
+    /// Write down that it holds the host, for a running Machine or a coming opening, and which Node it is.
     Claim {
         host: Option<Host>,
         record: HostSpec,
@@ -106,6 +107,12 @@ pub enum Rank {
     Join(Reverse<u8>),
     Upkeep,
     Report,
+}
+
+impl Rank {
+    pub fn join(object: &Scheduled) -> Self {
+        Self::Join(Reverse(object.priority()))
+    }
 }
 
 #[derive(Debug)]

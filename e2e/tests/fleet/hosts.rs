@@ -49,6 +49,26 @@ async fn of_several_that_want_a_host_at_once_exactly_one_gets_it() {
 }
 
 #[tokio::test]
+async fn a_host_is_reserved_ahead_of_an_opening_and_freed_if_that_is_called_off() {
+    let (t, east, replica) = Test::serving().await;
+    let (opens, hosts) = (in_seconds(9), t.objects(kind::HOST));
+    for name in ["kept", "called-off"] {
+        t.machine(name, &east).schedule(timetable::opening_at(opens)).create().await;
+    }
+    let reserved = |all: &[&Object]| all.iter().filter(|it| it.time("/spec/loan/since") == Some(opens)).count();
+    hosts.wait_all("to be reserved", |all| reserved(all) == 2).await;
+    t.reschedule("called-off", timetable::closed()).await;
+    hosts.wait_all("to be freed", |all| reserved(all) == 1).await;
+    t.wait_out("called-off", "Inactive").await;
+
+    replica.stop().await;
+    let _successor = t.replica().await;
+    t.wait_joined("kept").await;
+    assert!(t.bootstraps().get("kept").await.time("/metadata/creationTimestamp") >= Some(opens));
+    assert_eq!(reserved(&hosts.list().await.iter().collect::<Vec<_>>()), 1, "the join used the reservation");
+}
+
+#[tokio::test]
 async fn another_port_is_another_host() {
     let (t, east, _replica) = Test::serving().await;
     let forwarded = t.machine("b", &east).host("gateway").spec(json!({"infrastructureSpec": {"spec": {"port": 2222}}}));

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{input, output};
-use crate::api::{ObjectKey, crds, host::GroupKind, problem::Problem};
+use crate::api::{ObjectKey, Text, crds, host::GroupKind, problem::Problem};
 
 #[derive(clap::Args)]
 pub(super) struct Files {
@@ -38,7 +38,7 @@ pub(super) struct Origin {
     /// The file, and the line on which its document starts. Absent for an object from a cluster.
     pub place: Option<(Arc<str>, usize)>,
     /// Absent for a document that could not be read.
-    pub object: Option<(String, ObjectKey)>,
+    pub object: Option<(Text, ObjectKey)>,
 }
 
 /// A problem, and where it is.
@@ -77,7 +77,7 @@ pub(super) struct Sourced<T> {
 pub(super) struct Manifests {
     objects: Vec<(GroupKind, Sourced<Value>)>,
     /// Every object of ours that was seen, whatever its shape, and where it first was.
-    pub seen: HashMap<(String, ObjectKey), Origin>,
+    pub seen: HashMap<(Text, ObjectKey), Origin>,
     pub findings: Vec<Finding>,
 }
 
@@ -141,8 +141,8 @@ fn inspect(mut value: Value, crds: &[CustomResourceDefinition], namespace: Optio
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let api_version = text(&value["apiVersion"]);
     let kind = GroupKind::of(&api_version, &text(&value["kind"]));
-    let our_group = crds.iter().any(|crd| crd.spec.group == kind.group);
-    let crd = crds.iter().find(|crd| crd.spec.names.kind == kind.kind);
+    let our_group = crds.iter().any(|crd| crd.spec.group == *kind.group);
+    let crd = crds.iter().find(|crd| crd.spec.names.kind == *kind.kind);
     // Others have a Schedule or a Host too.
     let ours = our_group || (crd.is_some() && (kind.group.is_empty() || kind.kind == "ScheduledMachine"));
     if !ours {

@@ -120,13 +120,13 @@ fn load(args: &Args) -> anyhow::Result<(Catalog, Vec<Finding>, bool)> {
         return Ok((catalog?, Vec::new(), args.change_windows));
     }
     let mut manifests = args.files.read(args.connect.namespace.as_deref())?;
-    let holds = |wanted: &str| manifests.seen.keys().any(|(kind, _)| kind == wanted);
+    let holds = |wanted: &str| manifests.seen.keys().any(|(kind, _)| *kind == wanted);
     if args.change_windows || (holds("ChangeWindow") && !holds("ScheduledMachine")) {
         return Ok((of_windows(manifests.take())?, manifests.findings, true));
     }
     let mut catalog = Catalog::from_files(&mut manifests);
     for name in &args.selection.names {
-        let known = manifests.seen.keys().any(|(kind, key)| kind == "ScheduledMachine" && *key.name == **name);
+        let known = manifests.seen.keys().any(|(kind, key)| *kind == "ScheduledMachine" && *key.name == **name);
         ensure!(known, "no ScheduledMachine {name} in these files");
     }
     catalog.machines.retain(|machine| args.selection.takes(&machine.object));

@@ -107,10 +107,10 @@ impl Report {
             let holds = condition.status == Truth::True;
             let news = !holds && status.message.as_ref() != Some(&condition.message);
             conditions.row([
-                (PLAIN, condition.kind.clone()),
+                (PLAIN, condition.kind.to_string()),
                 (if holds { GOOD } else { BUSY }, format!("{:?}", condition.status)),
-                (PLAIN, condition.reason.clone()),
-                (PLAIN, if news { condition.message.clone() } else { String::new() }),
+                (PLAIN, condition.reason.to_string()),
+                (PLAIN, if news { condition.message.to_string() } else { String::new() }),
             ]);
         }
         let mut objects = Table::default();
@@ -209,7 +209,7 @@ async fn child(server: &Server, kind: &GroupKind, key: &ObjectKey) -> Child {
         }
         Ok(Some(object)) => (state(&object.data["status"]).to_owned(), complaints(&object.data["status"])),
     };
-    Child { kind: kind.kind.clone(), state, complaints }
+    Child { kind: kind.kind.to_string(), state, complaints }
 }
 
 /// Readiness, in the words of either Cluster API contract.
@@ -250,7 +250,7 @@ async fn events(server: &Server, key: &ObjectKey, kinds: &[GroupKind]) -> Vec<Ha
         let exact = event.series.and_then(|series| series.last_observed_time).or(event.event_time);
         let whole = event.last_timestamp.or(event.metadata.creation_timestamp);
         let micros = exact.map(|time| time.0.as_microsecond()).or(whole.map(|time| time.0.as_microsecond()))?;
-        let ours = |kind: &String| kind == "ScheduledMachine" || kinds.iter().any(|ours| ours.kind == *kind);
+        let ours = |kind: &String| kind == "ScheduledMachine" || kinds.iter().any(|ours| ours.kind == kind.as_str());
         Some(Happening {
             time: Timestamp::from_microsecond(micros).ok()?,
             warning: event.type_.as_deref() == Some("Warning"),

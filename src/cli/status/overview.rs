@@ -177,7 +177,7 @@ fn cluster_cells(cluster: &WorkloadCluster) -> [(anstyle::Style, String); 7] {
     let status = cluster.status.clone().unwrap_or_default();
     let (state, message) = match condition::find(&status.conditions, "Ready") {
         None => ((BUSY, "Unknown".to_owned()), String::new()),
-        Some(ready) if ready.status != Truth::True => ((BAD, ready.reason.clone()), ready.message.clone()),
+        Some(ready) if ready.status != Truth::True => ((BAD, ready.reason.to_string()), ready.message.to_string()),
         Some(_) if cluster.spec.paused => ((BUSY, "Paused".to_owned()), String::new()),
         Some(_) => ((GOOD, "Ready".to_owned()), String::new()),
     };
@@ -201,9 +201,9 @@ fn machine_cells(machine: &ScheduledMachine, wide: bool, now: Timestamp) -> [(an
     [
         (PLAIN, machine.spec.cluster_name.clone()),
         phase(machine),
-        (PLAIN, status.and_then(|status| status.reason.clone()).unwrap_or_default()),
+        (PLAIN, status.and_then(|status| status.reason.as_deref()).unwrap_or_default().to_owned()),
         (PLAIN, status.and_then(|status| Some(status.node_ref.as_ref()?.name.clone())).unwrap_or_default()),
         (PLAIN, next.unwrap_or_default()),
-        (DIM, status.filter(|_| wide).and_then(|status| status.message.clone()).unwrap_or_default()),
+        (DIM, status.filter(|_| wide).and_then(|status| status.message.as_deref()).unwrap_or_default().to_owned()),
     ]
 }

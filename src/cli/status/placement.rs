@@ -73,7 +73,7 @@ pub(super) fn text(placements: &[Placement], all_namespaces: bool, now: Timestam
         let failing = status.conditions.iter().filter(|it| it.status != Truth::True && it.kind != "Resolved");
         let unseen = (status.observed_generation != placement.metadata.generation)
             .then_some("no manager has seen its latest spec; is one running with --placements?");
-        for message in unseen.into_iter().chain(failing.map(|condition| condition.message.as_str())) {
+        for message in unseen.into_iter().chain(failing.map(|condition| &*condition.message)) {
             notes += &(paint(BUSY, format_args!("{name}: {message}")) + "\n");
         }
     }

@@ -55,7 +55,7 @@ pub(super) fn text(windows: &[ChangeWindow], now: Timestamp) -> String {
             _ if overdue || status.observed_generation != window.metadata.generation => {
                 Some("its status is out of date; is a manager running with --change-windows?")
             }
-            ready => ready.filter(|ready| ready.status != Truth::True).map(|ready| ready.message.as_str()),
+            ready => ready.filter(|ready| ready.status != Truth::True).map(|ready| &*ready.message),
         };
         notes.extend(note.map(|note| paint(BUSY, format_args!("{name}: {note}")) + "\n"));
     }

@@ -8,7 +8,7 @@ use crate::{
 #[test]
 fn a_machine_at_rest_does_nothing_and_wakes_at_its_boundary() {
     for (mut scene, time, boundary) in
-        [(Scene::out(json!({})), "08:00:00", "09:00:00"), (Scene::running(json!({})), "12:00:00", "17:00:00")]
+        [(Scene::out(json!({})), "08:00:00", "08:59:50"), (Scene::running(json!({})), "12:00:00", "17:00:00")]
     {
         assert_eq!(scene.steps(time), "|");
         assert_eq!(scene.plan(time).wake_at, Some(at(boundary)));

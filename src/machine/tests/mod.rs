@@ -5,6 +5,7 @@ mod joining;
 mod leaving;
 mod precedence;
 mod replacing;
+mod reserving;
 mod stored;
 mod tainting;
 
@@ -141,6 +142,7 @@ impl Scene {
             host_unchecked: false,
             capi: ClusterState::Running,
             paused: false,
+            limited: false,
             room: true,
             turn: true,
             join_timeout: SignedDuration::from_mins(20),

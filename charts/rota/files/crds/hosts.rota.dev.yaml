@@ -80,7 +80,9 @@ spec:
                     - kind
                     type: object
                   since:
-                    description: When the loan began (RFC 3339).
+                    description: >-
+                      When the loan began (RFC 3339). A host is reserved for an opening up to ten
+                      seconds ahead.
                     type: string
                 required:
                 - bootstrap
