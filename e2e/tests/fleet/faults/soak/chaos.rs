@@ -10,11 +10,12 @@ use rand::{
     seq::{IteratorRandom, SliceRandom},
 };
 use rota_e2e::{Replica, Signal, json, proxy::Verdict};
+use strum::VariantArray;
 use tokio::time::{Instant, sleep};
 
 use super::{CLUSTERS, SHARDS, Soak};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, VariantArray)]
 enum Fault {
     Kill,
     Restart,
@@ -53,21 +54,10 @@ impl<'a> Chaos<'a> {
 
     /// Goes through all the faults in a random order, again and again.
     pub(super) async fn run_until(&mut self, end: Instant) {
-        use Fault::*;
         let mut deck = Vec::new();
         while Instant::now() < end {
             let Some(fault) = deck.pop() else {
-                deck = vec![
-                    Kill,
-                    Restart,
-                    Freeze,
-                    DeleteLeases,
-                    Throttle,
-                    Outage,
-                    HangClusters,
-                    RotateKubeconfig,
-                    Reclaim,
-                ];
+                deck = Fault::VARIANTS.to_vec();
                 deck.shuffle(&mut self.rng);
                 continue;
             };
