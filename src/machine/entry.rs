@@ -102,7 +102,7 @@ impl Entry {
         self.node.keep(|_| false);
     }
 
-    pub fn is_joining(&self) -> bool {
-        self.management.running.as_ref().is_some_and(|running| running.sort.name == "Join")
+    pub fn is_running(&self, step: &str) -> bool {
+        self.management.running.as_ref().is_some_and(|running| running.sort.name == step)
     }
 }

@@ -55,7 +55,13 @@ impl Controller {
         let serving =
             self.shards.get_mut(&job.shard).filter(|shard| shard.listed && !shard.tenure.ended().is_cancelled());
         let (Some(shard), Some(strays)) = (serving, &self.strays) else { return };
-        let Some(object) = shard.desk.object(&job.key) else { return self.retire(job) };
+        let Some(object) = shard.desk.object(&job.key) else {
+            // A new label can take the object out of one watch before the reply puts it in the other.
+            if !shard.entries.get(&job.key).is_some_and(|entry| entry.is_running("Label")) {
+                self.retire(job);
+            }
+            return;
+        };
         if shard.entries.get(&job.key).is_some_and(|entry| entry.uid != object.uid) {
             self.retire(job);
             return self.evaluate(job, offer);
@@ -92,7 +98,7 @@ impl Controller {
         let summary = status::summary(&facts, &plan);
         let at_home = facts.home == job.shard;
         let line = Line {
-            seat: if entry.is_joining() { Seat::Held } else { plan.seat },
+            seat: if entry.is_running("Join") { Seat::Held } else { plan.seat },
             replacing: entry.memo.replacing,
             phase: if plan.provisional { facts.object.status.phase } else { Some(summary.0) },
             secret: secret_named(&facts),
