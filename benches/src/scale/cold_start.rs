@@ -59,13 +59,21 @@ async fn one_replica(count: usize) -> (f64, usize) {
 
     let requests = t.audit().matching(|it| it.received >= start);
     let last = load::span(start, *load::creations(&requests).last().expect("Machines were made"));
-    let floor = load::floor(&t, &requests, count).await;
+    drop(t);
+    let floor = floor(&requests, count).await;
     figure::value("the floor", &format!("{floor:.1?}"), None);
     ratio("all made", &format!("{last:.1?}"), (last.div_duration_f64(floor), "the floor"), 2.0);
     figure::value("peak memory", &format!("{memory:.0} MiB"), Some(("75 MiB", memory <= 75.0)));
     figure::value("processor time", &format!("{cpu:.1?}"), None);
     within("reclaim to Machine deleted, p99", reclaim_p99(&requests, &asked), Duration::from_millis(500));
     (memory, traffic)
+}
+
+/// On a server of its own, which is as cold as the one that rota found.
+async fn floor(sent: &[Request], count: usize) -> Duration {
+    let t = Test::private_on(Capi::V1beta1, &[]).await;
+    prepare(&t, &t.cluster("east").await, count).await;
+    load::floor(&t, sent, count).await
 }
 
 fn reclaim_p99(requests: &[Request], asked: &[Timestamp]) -> Duration {
