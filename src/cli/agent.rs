@@ -6,7 +6,11 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::connect;
-use crate::{agent, manager::logging};
+use crate::{
+    agent,
+    fleet::{Connection, Server},
+    manager::logging,
+};
 
 /// Run the node agent, which asks for a machine back when its owner starts a program
 #[derive(clap::Args)]
@@ -27,7 +31,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let config = connect::load(args.kubeconfig.as_deref(), None).await?;
-        let client = config.try_into().context("cannot use the kubeconfig")?;
+        // A request shares the watch's connection, so a reclaim never waits for a handshake.
+        let connection = Connection::new(&config, Server::Workload, Default::default());
+        let client = connection.context("cannot use the kubeconfig")?.bare();
         tokio::select! {
             stopped = agent::run(client, args.node) => match stopped? {},
             _ = terminate.recv() => Ok(()),

@@ -113,7 +113,7 @@ impl Connection {
         self.build(None, Throttled::default())
     }
 
-    /// A client with no fence and no retries, for the election itself.
+    /// A client with no fence and no retries, for the election itself and for the node agent.
     pub fn bare(&self) -> kube::Client {
         self.build(None, Throttled { tries: Throttled::MOST_TRIES })
     }
