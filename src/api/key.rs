@@ -2,10 +2,12 @@
 
 use std::{fmt, sync::Arc};
 
+use super::Text;
+
 /// A namespaced object. The namespace of a cluster-scoped one is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
-    pub namespace: Arc<str>,
+    pub namespace: Text,
     pub name: Arc<str>,
 }
 

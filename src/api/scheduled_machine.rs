@@ -71,10 +71,10 @@ pub struct ScheduledMachineSpec {
     pub kill_if_commands: Vec<String>,
     /// How long pods that run to completion may go on after the close, before they are evicted.
     #[serde(default = "default_timeout")]
-    pub graceful_shutdown_timeout: String,
+    pub graceful_shutdown_timeout: Text,
     /// How long evictions may take after that, before the Machine is deleted regardless.
     #[serde(default = "default_timeout")]
-    pub node_drain_timeout: String,
+    pub node_drain_timeout: Text,
     /// In or out by hand, whatever the schedule says. It expires by itself.
     #[serde(rename = "override", skip_serializing_if = "Option::is_none")]
     pub override_: Option<Override>,
@@ -90,8 +90,8 @@ fn default_priority() -> u8 {
     50
 }
 
-fn default_timeout() -> String {
-    format!("{}m", DEFAULT_TIMEOUT.as_mins())
+fn default_timeout() -> Text {
+    format!("{}m", DEFAULT_TIMEOUT.as_mins()).into()
 }
 
 /// A provider's object, to be created under the ScheduledMachine's own name.

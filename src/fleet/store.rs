@@ -41,7 +41,7 @@ impl<T: PartialEq> Store<T> {
 
     /// Whether a reply to a request says something that the watch has yet to. If not, the object may be gone since.
     pub(super) fn is_ahead(&self, key: &ObjectKey, version: Version) -> bool {
-        self.heard.get(&key.namespace).or_else(|| self.heard.get("")).is_none_or(|heard| version > *heard)
+        self.heard.get(&*key.namespace).or_else(|| self.heard.get("")).is_none_or(|heard| version > *heard)
     }
 
     pub(super) fn is_news(&self, key: &ObjectKey, version: Version) -> bool {

@@ -17,7 +17,7 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    api::{change_window::ChangeWindow, condition::whole_seconds},
+    api::{Text, change_window::ChangeWindow, condition::whole_seconds},
     schedule::{Interval, zone},
 };
 
@@ -55,7 +55,7 @@ pub(super) struct Args {
 
 #[derive(Serialize)]
 struct Record {
-    namespace: Arc<str>,
+    namespace: Text,
     name: Arc<str>,
     windows: Vec<Interval>,
 }
