@@ -176,7 +176,7 @@ impl World {
             (!self.secrets.contains(&key.sibling(&secret)), &no_secret),
             (
                 times.days_of_week.is_empty() != times.hours_of_day.is_empty(),
-                "one of daysOfWeek and hoursOfDay is empty: that was never to 5-Spot, and is always to rota",
+                "one of daysOfWeek and hoursOfDay is empty: 5-Spot reads that as none, and rota as all",
             ),
             (
                 catalog::kept_out_by(object) == Some("disabled") && !spec.kill_if_commands.is_empty(),
