@@ -49,6 +49,8 @@ pub struct Behaviour {
     pub ready: Duration,
     /// How long the host's reset takes.
     pub teardown: Duration,
+    /// The Node stays until all its pods are being deleted. Otherwise it may go first, and nothing here collects them.
+    pub awaits_pods: bool,
     pub node: NodeFate,
 }
 
@@ -65,7 +67,15 @@ pub enum NodeFate {
 impl Default for Behaviour {
     fn default() -> Self {
         let brief = Duration::from_millis(100);
-        Self { provision: brief, error: None, join: brief, ready: brief, teardown: brief, node: NodeFate::Removed }
+        Self {
+            provision: brief,
+            error: None,
+            join: brief,
+            ready: brief,
+            teardown: brief,
+            awaits_pods: false,
+            node: NodeFate::Removed,
+        }
     }
 }
 

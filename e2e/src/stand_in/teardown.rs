@@ -60,6 +60,12 @@ pub(super) async fn step(world: &World, family: &Family<'_>, timers: &mut Timers
         waiting(reason, &format!("Waiting for {} to be deleted", part.text("/kind")), NEVER).await?;
     }
 
+    if let Some((site, node)) = &node
+        && world.behaviour(machine.name()).awaits_pods
+        && !world.by(Slot::Pod(*site), node.name()).iter().all(|pod| pod.is_deleting())
+    {
+        return Err(Pause::For(RETRY));
+    }
     if let Some((site, node)) = node
         && world.behaviour(machine.name()).node != NodeFate::LeftBehind
         && !timers.has_begun("node", machine.uid())

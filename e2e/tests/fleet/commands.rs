@@ -43,6 +43,7 @@ async fn reclaim_takes_a_machine_past_its_budget_and_outranks_wake() {
     let node = t.machine("a", &east).join().await;
     east.pod("db", &node).run().await;
     east.budget("db", 1).await;
+    t.stand_in.set("a", |it| it.awaits_pods = true);
     let uid = t.machines().get("a").await.uid().to_owned();
 
     t.rota(&["reclaim", "a", "--reason", "the owner is back"]).ok().await;

@@ -18,6 +18,7 @@ async fn join_entrenched(t: &Test, cluster: &Cluster, name: &str) -> String {
     let node = t.machine(name, cluster).timeouts("1h", "1h").join().await;
     cluster.pod(name, &node).stops_after(Duration::from_secs(30)).run().await;
     cluster.budget(name, 1).await;
+    t.stand_in.set(name, |it| it.awaits_pods = true);
     cluster.nodes().patch_status(&node, json!({"volumesAttached": [{"name": "disk", "devicePath": "/dev/sdb"}]})).await;
     node
 }
@@ -74,7 +75,6 @@ async fn a_reclaim_is_recorded_first_and_pods_get_one_second_needs_audit() {
     let (t, east, _replica) = Test::serving().await;
     let node = join_entrenched(&t, &east, "a").await;
     let pod = east.pods().get("a").await;
-    t.stand_in.set("a", |it| it.teardown = Duration::from_secs(1));
     east.reclaim(&node).await;
     t.wait_out("a", "Disabled").await;
 
@@ -124,6 +124,7 @@ async fn an_emergency_cuts_through_whatever_else_is_going_on() {
 async fn the_kill_switch_does_not_wait_for_a_cluster_that_is_unreachable() {
     let (t, east, _replica) = Test::serving().await;
     join_entrenched(&t, &east, "a").await;
+    t.stand_in.set("a", |it| it.awaits_pods = false);
     t.objects(kind::SECRET).delete(&east.secret_name()).await;
     t.scheduled().wait("a", "to miss the cluster", |it| it.fails("ClusterReachable")).await;
     t.scheduled().patch_spec("a", json!({"killSwitch": true})).await;

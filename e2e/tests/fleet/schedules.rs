@@ -181,6 +181,7 @@ async fn leave_time_gets_a_machine_out_past_a_budget_and_in_a_paused_cluster() {
         let node = machine.timeouts("1h", "1h").join().await;
         cluster.pod(name, &node).run().await;
         cluster.budget(name, 1).await;
+        t.stand_in.set(name, |it| it.awaits_pods = true);
         nodes.push(node);
     }
     t.workload_clusters().patch_spec("west", json!({"paused": true})).await;

@@ -93,6 +93,7 @@ impl Rig {
         let node = self.test.machine(name, &self.cluster).taints(&[TAINT]).join().await;
         self.cluster.nodes().wait(&node, "to be tainted", |node| node.has_taint(TAINT)).await;
         self.cluster.pod(name, &node).run().await;
+        self.test.stand_in.set(name, |it| it.awaits_pods = true);
         self.test.scheduled().wait(name, "to come to rest", |it| it.holds("NodeTainted")).await;
     }
 

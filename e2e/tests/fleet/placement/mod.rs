@@ -37,6 +37,10 @@ fn named(clusters: &str) -> Value {
 
 /// Creates the placement `web`, which keeps one cluster with room for the workload of that name.
 async fn place(t: &Test, clusters: &str) {
+    // One that is still to be discovered would be passed over.
+    for cluster in clusters.split(',') {
+        t.workload_clusters().wait(cluster, "to be connected", |it| it.holds("Ready")).await;
+    }
     let autoscale = json!({"minClustersBelowCapacityCeiling": 1, "workloadDetails": Workload::details("web")});
     let spec = json!({"rules": named(clusters), "scaling": {"autoscaleForCapacity": autoscale}});
     placements(t).create(json!({"metadata": {"name": "web"}, "spec": spec})).await;
