@@ -69,7 +69,7 @@ async fn loaded_node(cluster: &Cluster, host: &str) -> String {
 async fn bare(t: &Test, cluster: &Cluster, sent: &[Request], count: usize) -> Duration {
     load::floor(t, sent, count).await;
     load::each(count, async |number| loaded_node(cluster, &format!("bare-{number}")).await).await;
-    let ([.., machines], client) = (load::bare_client(t).await, cluster.kubeconfig.client().await);
+    let ([machines], client) = (load::bare_client(t, [t.capi.machine()]).await, cluster.kubeconfig.client().await);
     let (nodes, pods) = (Objects::all(&client, kind::NODE), Objects::within(&client, kind::POD, &t.namespace));
     let cordon = json!({"unschedulable": true});
     let cordons =

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rota_e2e::{
     Capi, Cluster, Replica, Test,
     audit::{Request, Verb},
-    timetable,
+    kind, timetable,
 };
 
 use super::{Options, contender, load, ratio, within};
@@ -60,8 +60,11 @@ async fn one_replica(count: usize) -> (f64, usize) {
     let requests = t.audit().matching(|it| it.received >= start);
     let last = load::span(start, *load::creations(&requests).last().expect("Machines were made"));
     drop(t);
-    let floor = floor(&requests, count).await;
+    let floor = load::floor(&cold_server(count).await, &requests, count).await;
     figure::value("the floor", &format!("{floor:.1?}"), None);
+    let six = six_requests(&cold_server(count).await, &requests, count).await;
+    let shown = format!("{six:.1?}, {:.2} times the floor", six.div_duration_f64(floor));
+    figure::value("a bare client that sends rota's six requests", &shown, None);
     ratio("all made", &format!("{last:.1?}"), (last.div_duration_f64(floor), "the floor"), 2.0);
     figure::value("peak memory", &format!("{memory:.0} MiB"), Some(("75 MiB", memory <= 75.0)));
     figure::value("processor time", &format!("{cpu:.1?}"), None);
@@ -69,11 +72,29 @@ async fn one_replica(count: usize) -> (f64, usize) {
     (memory, traffic)
 }
 
-/// On a server of its own, which is as cold as the one that rota found.
-async fn floor(sent: &[Request], count: usize) -> Duration {
+/// A server with the work on it, and no controller yet.
+async fn cold_server(count: usize) -> Test {
     let t = Test::private_on(Capi::V1beta1, &[]).await;
     prepare(&t, &t.cluster("east").await, count).await;
-    load::floor(&t, sent, count).await
+    t
+}
+
+/// The creates, after the three requests that rota sends first for a machine that it has never seen. Nothing is watched.
+async fn six_requests(t: &Test, sent: &[Request], count: usize) -> Duration {
+    let labelled = sent.iter().find(|it| it.is(Verb::Patch, "scheduledmachines") && it.name.starts_with('m'));
+    let mut label = labelled.expect("rota labelled a machine").body.clone();
+    label["metadata"].as_object_mut().expect("a patch of the metadata").remove("resourceVersion");
+    let [machines, scheduled] = load::bare_client(t, [t.capi.machine(), kind::SCHEDULED_MACHINE]).await;
+    let (host, children) =
+        (load::creator(t, sent, [kind::HOST]).await, load::creator(t, sent, load::children(t)).await);
+    load::each(count, async |number| {
+        let name = format!("m{number}");
+        machines.find(&name).await;
+        scheduled.patch(&name, label.clone()).await;
+        host(number).await;
+        children(number).await;
+    })
+    .await
 }
 
 fn reclaim_p99(requests: &[Request], asked: &[Timestamp]) -> Duration {
@@ -88,8 +109,7 @@ fn reclaim_p99(requests: &[Request], asked: &[Timestamp]) -> Duration {
 }
 
 async fn three_replicas(count: usize, one_memory: f64, one_traffic: usize) {
-    let t = Test::private_on(Capi::V1beta1, &[]).await;
-    prepare(&t, &t.cluster("east").await, count).await;
+    let t = cold_server(count).await;
     let start = Timestamp::now();
     let replicas = join_all([(); 3].map(|()| contender::rota(&t))).await;
     until_all_active(&t, &replicas, count).await;

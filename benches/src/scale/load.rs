@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use jiff::Timestamp;
 use rota_e2e::{
-    Cluster, Objects, Test, Value,
+    Cluster, Kind, Objects, Test, Value,
     audit::{Request, Verb},
     install, json, kind,
 };
@@ -88,23 +88,30 @@ pub(super) fn creations(requests: &[Request]) -> Vec<Timestamp> {
     times
 }
 
-/// The three kinds, for a client with the manager's rights and throttling.
-pub(super) async fn bare_client(t: &Test) -> [Objects; 3] {
+/// These kinds, for a client with the manager's rights and throttling.
+pub(super) async fn bare_client<const N: usize>(t: &Test, kinds: [Kind; N]) -> [Objects; N] {
     let client = install::service_account(&t.client, &t.server.admin, &t.namespace, "bare").await.client().await;
-    [t.capi.k0s_config(), t.capi.remote_machine(), t.capi.machine()]
-        .map(|it| Objects::within(&client, it, &t.namespace))
+    kinds.map(|kind| Objects::within(&client, kind, &t.namespace))
 }
 
-/// The floor: how long a bare client takes to send the three creates that rota sent, for `count` machines.
-pub(super) async fn floor(t: &Test, sent: &[Request], count: usize) -> Duration {
-    let body = |resource| &sent.iter().find(|it| it.is(Verb::Create, resource)).expect("rota sent all three").body;
-    let (bodies, kinds) = (["k0sworkerconfigs", "remotemachines", "machines"].map(body), bare_client(t).await);
-    each(count, async |number| {
+/// Gives a function that sends the creates of these kinds that rota sent, under a numbered name.
+pub(super) async fn creator<const N: usize>(t: &Test, sent: &[Request], kinds: [Kind; N]) -> impl AsyncFn(usize) {
+    let body = |kind: Kind| &sent.iter().find(|it| it.is(Verb::Create, kind.plural)).expect("rota sent one").body;
+    let (bodies, kinds) = (kinds.map(body), bare_client(t, kinds).await);
+    async move |number| {
         for (objects, body) in kinds.iter().zip(bodies) {
             let mut body = body.clone();
             body["metadata"]["name"] = json!(format!("bare-{number}"));
             objects.create(body).await;
         }
-    })
-    .await
+    }
+}
+
+pub(super) fn children(t: &Test) -> [Kind; 3] {
+    [t.capi.k0s_config(), t.capi.remote_machine(), t.capi.machine()]
+}
+
+/// The floor: how long a bare client takes to send the three creates that rota sent, for `count` machines.
+pub(super) async fn floor(t: &Test, sent: &[Request], count: usize) -> Duration {
+    each(count, creator(t, sent, children(t)).await).await
 }
