@@ -92,6 +92,8 @@ async fn five_spot(binary: &Path, count: usize) -> Measured {
     let ((t, east), (opens, schedule)) = (prepare().await, whole_hour());
     let start = opens - PEER_POLL - SETTLING - REST;
     load::sleep_until(start).await;
+    // It exits if its first list fails, as one may while the server is still setting up that kind's cache.
+    t.scheduled().list().await;
     let process = contender::five_spot(&t, binary).await;
     for number in 0..count {
         load::sleep_until(start + PEER_POLL.mul_f64(number as f64 / count as f64)).await;
@@ -133,6 +135,7 @@ async fn measure(t: &Test, process: &Process, count: usize, opens: Timestamp) ->
     requests.retain(|it| it.received >= opens - RUN_UP - REST);
     let opening = requests.split_off(requests.partition_point(|it| it.received < opens - RUN_UP));
     let made = load::creations(&opening);
+    assert!(!made.is_empty(), "no Machine was made:\n{}", process.log_tail());
     let (first, last) = (load::span(opens, made[0]), load::span(opens, made[made.len() - 1]));
     let memory = contender::peak_memory(process);
     Measured { made: made.len(), at_rest: requests.len(), first, last, requests: opening, cpu, memory }
