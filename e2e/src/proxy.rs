@@ -55,7 +55,7 @@ pub enum Verdict {
     Refuse(StatusCode),
     /// Neither passed on nor answered, ever.
     Hang,
-    /// Passed on, but never answered. The token is cancelled when the server has carried it out.
+    /// Passed on, but never answered. The token is cancelled when the server has carried it out, or the caller has given up.
     LoseReply(CancellationToken),
 }
 
@@ -205,8 +205,9 @@ async fn forward(request: Request<Incoming>, upstream: Client, state: Arc<Mutex<
         }
         Verdict::Hang => pending().await,
         Verdict::LoseReply(done) => {
+            let sending = done.drop_guard();
             send.await?;
-            done.cancel();
+            drop(sending);
             pending().await
         }
     }
