@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use futures::future::join_all;
 use jiff::Timestamp;
 use rota_e2e::{
-    Capi, Cluster, Replica, Test,
+    Capi, Cluster, Replica, Test, Value,
     audit::{Request, Verb},
     kind, timetable,
 };
@@ -30,10 +30,10 @@ pub(crate) async fn run(options: &Options) {
     }
 }
 
-async fn prepare(t: &Test, east: &Cluster, count: usize) {
+async fn prepare(t: &Test, east: &Cluster, count: usize, schedule: &Value) {
     t.stand_in.stop();
     load::clusters(t, east, CLUSTERS).await;
-    load::machines(t, east, count, CLUSTERS, &timetable::open()).await;
+    load::machines(t, east, count, CLUSTERS, schedule).await;
 }
 
 async fn one_replica(count: usize) -> (f64, usize) {
@@ -41,7 +41,7 @@ async fn one_replica(count: usize) -> (f64, usize) {
     let (east, first) = tokio::join!(t.cluster("east"), contender::rota(&t));
     let nodes = join_all((0..RECLAIMS).map(|number| t.machine(&format!("lent-{number}"), &east).join())).await;
     first.stop().await;
-    prepare(&t, &east, count).await;
+    prepare(&t, &east, count, &timetable::open()).await;
 
     let start = Timestamp::now();
     let replica = [contender::rota(&t).await];
@@ -60,9 +60,9 @@ async fn one_replica(count: usize) -> (f64, usize) {
     let requests = t.audit().matching(|it| it.received >= start);
     let last = load::span(start, *load::creations(&requests).last().expect("Machines were made"));
     drop(t);
-    let floor = load::floor(&cold_server(count).await, &requests, count).await;
+    let floor = load::floor(&cold_server(count, &timetable::open()).await, &requests, count).await;
     figure::value("the floor", &format!("{floor:.1?}"), None);
-    let six = six_requests(&cold_server(count).await, &requests, count).await;
+    let six = six_requests(&cold_server(count, &timetable::open()).await, &requests, count).await;
     let shown = format!("{six:.1?}, {:.2} times the floor", six.div_duration_f64(floor));
     figure::value("a bare client that sends rota's six requests", &shown, None);
     ratio("all made", &format!("{last:.1?}"), (last.div_duration_f64(floor), "the floor"), 2.0);
@@ -73,9 +73,9 @@ async fn one_replica(count: usize) -> (f64, usize) {
 }
 
 /// A server with the work on it, and no controller yet.
-async fn cold_server(count: usize) -> Test {
+async fn cold_server(count: usize, schedule: &Value) -> Test {
     let t = Test::private_on(Capi::V1beta1, &[]).await;
-    prepare(&t, &t.cluster("east").await, count).await;
+    prepare(&t, &t.cluster("east").await, count, schedule).await;
     t
 }
 
@@ -109,7 +109,7 @@ fn reclaim_p99(requests: &[Request], asked: &[Timestamp]) -> Duration {
 }
 
 async fn three_replicas(count: usize, one_memory: f64, one_traffic: usize) {
-    let t = cold_server(count).await;
+    let t = cold_server(count, &timetable::open()).await;
     let start = Timestamp::now();
     let replicas = join_all([(); 3].map(|()| contender::rota(&t))).await;
     until_all_active(&t, &replicas, count).await;
@@ -142,13 +142,9 @@ async fn traffic(replicas: &[Replica]) -> usize {
 }
 
 async fn five_spot(binary: &Path, count: usize, our_memory: f64) {
-    let t = Test::private_on(Capi::V1beta1, &[]).await;
-    let east = t.cluster("east").await;
-    t.stand_in.stop();
-    load::clusters(&t, &east, CLUSTERS).await;
     // To 5-Spot an empty list of hours means none.
     let always = rota_e2e::json!({"daysOfWeek": ["mon-sun"], "hoursOfDay": ["0-23"]});
-    load::machines(&t, &east, count, CLUSTERS, &always).await;
+    let t = cold_server(count, &always).await;
     let start = Timestamp::now();
     let process = contender::five_spot(&t, binary).await;
     load::until_within(PEER_LIMIT, async || t.machines().count().await == count).await;

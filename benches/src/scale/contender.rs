@@ -30,6 +30,8 @@ pub(super) async fn five_spot(t: &Test, binary: &Path) -> Process {
     Objects::all(&t.client, kind::CLUSTER_ROLE_BINDING).apply(binding).await;
     let file = t.folder.join("five-spot.kubeconfig");
     install::service_account(&t.client, &t.server.admin, &t.namespace, "five-spot").await.write(&file);
+    // It exits if its first list fails, as one may while the server is still setting up that kind's cache.
+    t.scheduled().count().await;
     let mut command = guarded(binary);
     command.env("KUBECONFIG", file).env_remove("HTTPS_PROXY").env_remove("https_proxy");
     Process::spawn(&mut command, &t.folder.join("five-spot.log"))

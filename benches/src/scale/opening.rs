@@ -92,8 +92,6 @@ async fn five_spot(binary: &Path, count: usize) -> Measured {
     let ((t, east), (opens, schedule)) = (prepare().await, whole_hour());
     let start = opens - PEER_POLL - SETTLING - REST;
     load::sleep_until(start).await;
-    // It exits if its first list fails, as one may while the server is still setting up that kind's cache.
-    t.scheduled().list().await;
     let process = contender::five_spot(&t, binary).await;
     for number in 0..count {
         load::sleep_until(start + PEER_POLL.mul_f64(number as f64 / count as f64)).await;
